@@ -42,8 +42,16 @@ class InputError(ValueError):
         return type(self)(*(replace(problem, file=problem.file or file) for problem in self.problems))
 
 
-class UnsolvableError(InputError):
-    """The input is valid, but no noise can meet it."""
+class RefusedError(InputError):
+    """The input is valid, but what it asks for cannot be granted."""
+
+
+class UnsolvableError(RefusedError):
+    """No noise can meet the target."""
+
+
+class BudgetExceeded(RefusedError):  # noqa: N818
+    """The budget does not cover this spending. Nothing was spent."""
 
 
 def bad(setting: str, message: str, fix: str = "") -> InputError:

@@ -1,10 +1,49 @@
-"""Write files whole or not at all."""
+"""Read files up to a limit, and write them whole or not at all."""
 
 import os
 import shutil
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from dpconf.errors import InputError, Problem
+
+LARGEST_FILE = 8 << 20
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(Problem(f"cannot read it: {error.strerror}", "Check the path.", file=str(path)))
+
+
+def read_bytes(path: Path, most: int = LARGEST_FILE) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(most + 1)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if len(content) > most:
+        raise InputError(Problem(f"the file is over {most >> 20} MiB", "Check the path.", file=str(path)))
+    return content
+
+
+def _keep_through_power_loss(folder: Path) -> None:
+    with suppress(OSError):  # not every system can sync a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def set_aside(path: Path) -> Path | None:
+    """Move a file that is in the way to the first free name among x.1.csv, x.2.csv, …"""
+    if not path.is_file():
+        return None
+    names = (path.with_suffix(f".{number}{path.suffix}") for number in count(1))
+    try:
+        return path.rename(next(name for name in names if not name.exists()))
+    except OSError as error:
+        raise InputError(Problem(f"cannot move it aside: {error.strerror}", file=str(path))) from error
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -24,6 +63,7 @@ def write_whole(path: Path, content: bytes) -> None:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
+            _keep_through_power_loss(target.parent)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

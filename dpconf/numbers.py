@@ -78,6 +78,8 @@ DELTA = Range("at least 0 and below 1", Fraction(1, 10**300), _NEARLY_ONE, zero=
 RATE = Range("a rate above 0 and at most 1", smallest=Fraction(1, 10**15), largest=Fraction(1))
 CHANCE = Range("above 0 and below 1", Fraction(1, 10**15), _NEARLY_ONE, below_one=True)
 COUNT = Range("a whole number, 1 or more", smallest=Fraction(1), largest=Fraction(10**12), whole=True)
+SEED = Range("a whole number, 0 or more", Fraction(1), Fraction(2**64), zero=True, whole=True)
+TRIALS = Range("a whole number", Fraction(10), Fraction(10**6), whole=True)
 
 
 def _decimal(value: Fraction | float, digits: int, rounding: str) -> Decimal:

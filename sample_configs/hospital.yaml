@@ -10,6 +10,7 @@ privacy:
   delta: 1.0e-7
 dataset:
   size: 50000
+  unit_column: patient
   max_rows_per_unit: 3  # admissions
   max_groups_per_unit: 2
   max_rows_per_group: 2

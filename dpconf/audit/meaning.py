@@ -14,6 +14,8 @@ from dpconf.plan.rescale import in_family, rescaled_release, swappable
 
 FALSE_POSITIVE_RATES = (0.001, 0.01, 0.1)
 _DELTAS = [Fraction(1, 10**power) for power in (3, 6, 9, 12)]
+#: Where Gaussian noise is compared with a claim of pure DP.
+DELTA_FOR_COMPARISON = _DELTAS[2]
 #: These figures only illustrate, so a numerical bracket may be wider than the verdict's.
 ILLUSTRATIVE = 4e-3
 
@@ -75,7 +77,7 @@ def error_curves(plan: Plan) -> ErrorCurves | None:
     curves = {}
     for variant in dict.fromkeys(in_family(release, pure=pure) for pure in (True, False)):
         assert variant.mechanism is not None
-        at = delta if delta or variant.mechanism.pure else _DELTAS[2]
+        at = delta if delta or variant.mechanism.pure else DELTA_FOR_COMPARISON
         title = variant.mechanism.title + ("" if at == delta else " (needs δ; at 1e-9)")
         curves[title] = [point(rescaled_release(variant, Fraction(2) ** power), at) for power in range(3, -3, -1)]
     return ErrorCurves(release, curves, point(release, delta))

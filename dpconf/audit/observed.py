@@ -7,8 +7,8 @@ from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
 
-from dpconf.config.source import read_bytes
 from dpconf.errors import InputError, Problem, suggest
+from dpconf.files import read_bytes
 from dpconf.numbers import COUNT, POSITIVE, RATE, show
 from dpconf.plan.kinds.descent import Descent, Segment
 from dpconf.plan.model import Plan, Release

@@ -1,6 +1,7 @@
 """The audit of one plan. The parts that only some outputs need are computed when first read."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ from dpconf.plan.model import Plan, Release
 
 if TYPE_CHECKING:
     from dpconf.accounting.risk import Curve
+    from dpconf.data.simulation.run import Simulation
+    from dpconf.ledger.book import Ledger
 
 HOLDS, FAILED, BAD_INPUT, NOT_ESTABLISHED = 0, 1, 2, 3
 
@@ -34,12 +37,15 @@ class Audit:
         policy: Policy | None = None,
         baseline: Plan | None = None,
         histories: Sequence[History] = (),
+        ledger: "Ledger | None" = None,
+        simulation: "Simulation | None" = None,
         fail_on: Severity = "error",
         verify: bool = False,
         progress: Progress | None = None,
     ) -> None:
         for each in filter(None, (plan, baseline)):
             require_solved(each)
+        self.ledger, self.simulation = ledger, simulation
         self.plan, self.observed = as_observed(plan, histories)
         self.claim, self.policy, self.fail_on = plan.header.privacy, policy or Policy(), fail_on
         self.epsilon = bound_for_claim(self.plan.event, self.claim.epsilon, self.claim.delta)
@@ -49,6 +55,11 @@ class Audit:
             self.verdict = Verdict.NOT_ESTABLISHED
         self.change = compare_plans(baseline, self.plan) if baseline else None
         self.findings, self.waived = review(self, date.today())
+
+    def without_data(self) -> "Audit":
+        twin = copy(self)
+        twin.simulation = None
+        return twin
 
     @property
     def is_unconfirmed(self) -> bool:

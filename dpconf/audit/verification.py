@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from dpconf.audit.verdict import Verdict
-from dpconf.errors import bad
+from dpconf.extras import require_extra
 from dpconf.plan.model import Plan
 
 #: Told what the checker is trying, and the share of that attempt that is done.
@@ -22,8 +21,7 @@ class Verification:
 
 
 def require_checker() -> None:
-    if find_spec("flint") is None:
-        raise bad("verify", "needs python-flint", "In dpconf's folder, run: pip install '.[verify]'")
+    require_extra("verify", "the exact checker")
 
 
 def verify_claim(plan: Plan, verdict: Verdict, progress: Progress | None) -> Verification:

@@ -9,6 +9,7 @@ import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import as_text, emit, progress_bar, show, show_problems, tell, under_github
+from dpconf.cli.simulate import run_simulation
 from dpconf.errors import InputError, Problem, bad, read_word
 
 if TYPE_CHECKING:
@@ -80,6 +81,9 @@ def audit(
         list[str] | None,
         o.option("A training run's JSON history; NAME=FILE if several releases train.", panel=_GATE, metavar="FILE"),
     ] = None,
+    ledger: Annotated[Path | None, o.option("Add what this ledger records as spent.", metavar="FILE")] = None,
+    data: Annotated[Path | None, o.option("Add errors measured on this table. Not private.", metavar="FILE")] = None,
+    seed: o.Seed = None,
 ) -> None:
     """Recompute a config's privacy loss, and judge its claim.
 
@@ -92,7 +96,10 @@ def audit(
     from dpconf.audit.verification import require_checker
     from dpconf.config.discover import find_configs
     from dpconf.config.source import read_source
+    from dpconf.extras import require_extra
     from dpconf.files import write_whole
+    from dpconf.ledger.refusal import require_same_unit
+    from dpconf.ledger.store import read_ledger
     from dpconf.plan.load import load_plan
     from dpconf.report.formats import Report
     from dpconf.report.terminal import audit_summaries, plain
@@ -104,10 +111,15 @@ def audit(
     problems, runs = list[Problem](), list(map(_history_argument, observed or ()))
     paths = find_configs(configs, problems)
     files = _file_formats(
-        outputs or (), [*paths, *filter(None, (policy, baseline)), *(path for path, _ in runs)], named
+        outputs or (), [*paths, *filter(None, (policy, baseline, ledger, data)), *(path for path, _ in runs)], named
     )
-    if (baseline or observed) and len(paths) > 1:
-        raise bad("baseline" if baseline else "observed", "goes with one config", "Audit the configs one by one.")
+    for setting, given in {"baseline": baseline, "observed": observed, "data": data}.items():
+        if given and len(paths) > 1:
+            raise bad(setting, "goes with one config", "Audit the configs one by one.")
+    if seed is not None and not data:
+        raise bad("seed", "goes with `data`", "An audit without data draws no random numbers.")
+    if data:
+        require_extra("data", "audit --data")
     if verify:
         require_checker()
     if templates:
@@ -126,12 +138,24 @@ def audit(
     rules = attempt(lambda: load_policy(read_source(policy))) if policy else None
     former = attempt(lambda: load_plan(read_source(baseline))) if baseline else None
     histories: list[History] = attempt(lambda: [read_history(*run) for run in runs]) or []
+    spent = attempt(lambda: read_ledger(ledger)) if ledger else None
 
     def audit_file(path: Path) -> Audit:
         plan, gate = load_plan(read_source(path)), cast(Severity, threshold)
+        if spent:
+            require_same_unit(spent, plan.header.privacy.unit, plan.header.privacy.neighbors)
+        simulation = run_simulation(plan, data, seed) if data else None
         with progress_bar(f"Verifying {path.name}", shown=verify) as progress:
             return Audit(
-                plan, policy=rules, baseline=former, histories=histories, fail_on=gate, verify=verify, progress=progress
+                plan,
+                policy=rules,
+                baseline=former,
+                histories=histories,
+                ledger=spent,
+                simulation=simulation,
+                fail_on=gate,
+                verify=verify,
+                progress=progress,
             )
 
     # Without the policy, baseline or history that was asked for, a verdict would mislead.

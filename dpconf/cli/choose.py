@@ -99,6 +99,9 @@ def choose(
     columns_from: Annotated[
         Word, o.option("A CSV whose header names the columns.", panel=_TABLE, metavar="FILE")
     ] = None,
+    unit_column: Annotated[
+        Word, o.option("The column that says whose row it is.", panel=_TABLE, metavar="NAME")
+    ] = None,
     column: Annotated[Word, o.option("The column to summarise.", panel=_TABLE, metavar="NAME")] = None,
     lower: Annotated[Word, o.option("Its public lower bound.", panel=_TABLE)] = None,
     upper: Annotated[Word, o.option("Its public upper bound.", panel=_TABLE)] = None,

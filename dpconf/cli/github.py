@@ -31,7 +31,9 @@ def publish(report: Report) -> None:
     # The runner reads commands from stderr too, which leaves stdout fit for a parser.
     sys.stderr.writelines(_annotation(*entry) for entry in found[:_MOST_ANNOTATIONS])
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        content = DOCUMENTS["markdown"](report).encode(errors="replace")
+        # Anyone who can see the job can read its summary, so figures measured on data stay out of it.
+        public = Report([audit.without_data() for audit in report.audits], report.problems, report.templates)
+        content = DOCUMENTS["markdown"](public).encode(errors="replace")
         try:
             with Path(summary).open("ab") as file:
                 room = max(LONGEST_MARKDOWN - file.tell(), 0)

@@ -1,24 +1,31 @@
 """The `dpconf` command."""
 
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from dpconf import __version__
-from dpconf.cli import audit, choose, compare, questions, solve
+from dpconf.cli import audit, choose, compare, ledger, questions, release, simulate, solve
 from dpconf.cli.output import prepare_streams, show_problems
-from dpconf.errors import InputError, UnsolvableError
+from dpconf.errors import InputError, RefusedError
 
 #: Distinct from every verdict, so that a crash is never taken for one.
 _CRASHED = 70
+_INTERRUPTED = 130
 
 app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (
     choose.choose,
     solve.solve,
     audit.audit,
+    simulate.simulate,
+    release.release,
+    ledger.ledger,
     questions.solve_sigma,
     questions.epsilon,
     compare.compare,
@@ -46,15 +53,37 @@ def _main(
         raise typer.Exit(2)
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Compiled libraries turn Ctrl-C into errors of their own, which must not pass for bad input or a crash."""
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if interrupted:
+            sys.exit(_INTERRUPTED)
+        raise
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 def run() -> None:
     # The arrays here are small: starting and waking BLAS threads costs more than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prepare_streams()
     try:
-        app(prog_name="dpconf")
+        with _interruptible():
+            app(prog_name="dpconf")
     except InputError as error:
         show_problems(error.problems)
-        sys.exit(1 if isinstance(error, UnsolvableError) else 2)
+        sys.exit(1 if isinstance(error, RefusedError) else 2)
     except Exception:
         sys.excepthook(*sys.exc_info())
         print("dpconf failed, and nothing above is a verdict. Please report this as a bug.", file=sys.stderr)

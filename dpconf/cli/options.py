@@ -1,5 +1,6 @@
 """Options that several commands share. Numbers arrive as text, so that they are read exactly."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
@@ -63,6 +64,8 @@ Advantage = Annotated[str | None, option("The most that true positives may excee
 TruePositives = Annotated[str | None, option("The largest true-positive rate, as 0.05, at --fpr.", panel=RISK)]
 FalsePositives = Annotated[str | None, option("The false-positive rate that --tpr refers to, as 0.01.", panel=RISK)]
 
+Seed = Annotated[str | None, option("Makes the simulation repeatable.")]
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="A solved config.", readable=False)]
 Format = Annotated[str, choice("How to print the result.", ("text", "json"), "--format")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print the number alone, for scripts.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")]

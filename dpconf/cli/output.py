@@ -82,7 +82,7 @@ def tell(*parts: "RenderableType") -> None:
 
 
 @contextmanager
-def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[str, float], None]]:
+def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[str, float | None], None]]:
     """A bar on a terminal's stderr, gone when the work is. It is told what is being done, and how far that is."""
     if not (shown and sys.stderr.isatty()):
         yield lambda label, share: None
@@ -95,7 +95,7 @@ def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[str, f
     with Progress(*columns, console=console(stderr=True), transient=True) as bar:
         task = bar.add_task(one_line(title), total=None)
         yield lambda label, share: bar.update(
-            task, description=f"{one_line(title)}: {label}", completed=share, total=1.001
+            task, description=f"{one_line(title)}: {label}", completed=share, total=None if share is None else 1.001
         )
 
 

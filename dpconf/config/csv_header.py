@@ -1,33 +1,74 @@
-"""Column names from the first line of a CSV file. No line after it is looked at."""
+"""The header of a CSV file: its delimiter and its column names. No line after it is looked at."""
 
 import csv
+import re
+import unicodedata
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple, TextIO
 
-from dpconf.errors import InputError, bad
+from dpconf.config import DELIMITERS
+from dpconf.errors import InputError, Problem, bad
+from dpconf.files import unreadable
 
-_LONGEST_LINE = 1 << 20
+LONGEST_ROW = 1 << 20
+_OPEN_CELL, _MOST_LINES = re.compile(r'(?:^|[,;\t|]) *"[^"]*$'), 50
+
+
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name once letter case and stray spaces are ignored."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def open_csv(path: Path, encoding: str = "utf-8") -> TextIO:
+    try:
+        return path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def read_header(file: TextIO, delimiter: str | None = None, wanted: Collection[str] = ()) -> Header:
+    """Messages never quote the line, in case it is a row of data."""
+
+    def refuse(message: str, fix: str) -> InputError:
+        return InputError(Problem(f"its first line {message}", fix, file=file.name))
+
+    def fit(mark: str) -> tuple[int, int]:
+        names = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
+        return len({*map(name_key, names)} & {*map(name_key, wanted)}), len(names)
+
+    not_text = refuse("is not text in the expected encoding", "Save it as CSV in UTF-8, or set dataset.csv.encoding.")
+    lines = iter(lambda: file.readline(LONGEST_ROW), "")
+    try:
+        if (line := next((line for line in lines if line.strip(' ,;"\t\n')), "")) == "":
+            raise refuse("is missing: the file is empty", "Put the column names on the first line.")
+        if "\N{REPLACEMENT CHARACTER}" in line or "\0" in line:
+            raise not_text
+        while _OPEN_CELL.search(line) and line.count('"') % 2:  # a name that was wrapped inside its cell
+            if line.count("\n") > _MOST_LINES or not (more := next(lines, "")):
+                raise csv.Error
+            line += more
+        delimiter = delimiter or max(DELIMITERS.values(), key=fit)
+        names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except UnicodeError:
+        raise not_text from None
+    except csv.Error:
+        raise refuse("is not a header", "Put the column names on the first line.") from None
+    return Header(delimiter, [" ".join(name.split()) for name in names])
 
 
 def read_column_names(path: Path) -> list[str]:
-    def refuse(message: str, fix: str) -> InputError:
-        return bad("", f"{path}: {message}", fix)
-
     try:
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            line = next(
-                (line for line in iter(lambda: file.readline(_LONGEST_LINE), "") if line.strip(" ,;\t\r\n")), ""
-            )
-    except OSError as error:
-        raise refuse(f"cannot read it: {error.strerror}", "Check the path.") from error
-    if "\N{REPLACEMENT CHARACTER}" in line or "\0" in line:
-        raise refuse("its first line is not UTF-8 text", "Save it as CSV in UTF-8.")
-    try:
-        readings = [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"]
-    except csv.Error as error:
-        raise refuse(f"its first line is not a header: {error}", "Put the column names on the first line.") from error
-    names = [name.strip() for name in max(readings, key=len) if name.strip()]
-    # The text is not quoted back, in case it is a row of data.
+        with open_csv(path) as file:
+            names = list(filter(None, read_header(file).names))
+    except InputError as error:
+        raise bad("", f"{path}: {error.problems[0].message}", error.problems[0].fix) from error
     if len(names) < 2 or any(name.lstrip("-").replace(".", "").isdigit() and len(name) != 4 for name in names):
         fix = "Remove any title above the header, or leave the file out and type the names."
-        raise refuse("its first line does not look like a header of two or more column names", fix)
+        raise bad("", f"{path}: its first line does not look like a header of two or more column names", fix)
     return list(dict.fromkeys(names))

@@ -1,12 +1,13 @@
 """The keys at the top of a config. Each kind of release has its own, in `dpconf.plan.kinds`."""
 
+import codecs
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from dpconf.config import NEIGHBORS
-from dpconf.config.fields import Count, Delta, Epsilon, Keys, Positive, Signed, Text, keyword, reader
-from dpconf.errors import bad
+from dpconf.config import DELIMITERS, NEIGHBORS
+from dpconf.config.fields import Count, Delta, Epsilon, Flag, Keys, Positive, Signed, Text, keyword, reader
+from dpconf.errors import bad, read_word
 from dpconf.numbers import exact, show
 
 VERSION = 1
@@ -62,6 +63,29 @@ class Column(Keys):
         return self
 
 
+def _read_delimiter(value: object) -> str:
+    return value if value in DELIMITERS.values() else DELIMITERS[read_word(value, DELIMITERS)]  # type: ignore[return-value]
+
+
+def _read_encoding(value: object) -> str:
+    try:
+        "".encode(str(value))
+    except (LookupError, ValueError):
+        raise bad("", f"'{value}' is not known", "Name one such as utf-8, utf-16 or windows-1252.") from None
+    return codecs.lookup(str(value)).name
+
+
+class Csv(Keys):
+    """How a CSV file is written, where its header line does not tell."""
+
+    delimiter: Annotated[str, *reader(_read_delimiter, {"enum": [*DELIMITERS, *DELIMITERS.values()]})] | None = None
+    decimal: Annotated[str, *keyword(("point", "comma"))] | None = Field(
+        default=None, description="The decimal mark. It settles what 1,234 and 1.234 mean."
+    )
+    encoding: Annotated[str, *reader(_read_encoding, {"type": "string"})] = "utf-8"
+    multiline: Flag | None = Field(default=None, description="Whether a quoted cell may hold line breaks.")
+
+
 class Dataset(Keys):
     """Public facts, never read off the private data."""
 
@@ -69,7 +93,9 @@ class Dataset(Keys):
     max_rows_per_unit: Count | None = Field(default=None, description="The most rows that one unit contributes.")
     max_groups_per_unit: Count | None = Field(default=None, description="The most groups that one unit appears in.")
     max_rows_per_group: Count | None = Field(default=None, description="The most rows that one unit has in one group.")
+    unit_column: Text | None = Field(default=None, description="The column that says whose row it is.")
     columns: dict[str, Column] = Field(default_factory=dict)
+    csv: Csv = Field(default_factory=Csv)
 
 
 class Header(Keys):

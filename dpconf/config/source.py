@@ -8,8 +8,8 @@ from pathlib import Path
 from yaml.reader import Reader, ReaderError
 
 from dpconf.errors import InputError, Problem
+from dpconf.files import read_bytes
 
-LARGEST_FILE = 8 << 20
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -39,17 +39,6 @@ class Source:
 
     def to_bytes(self) -> bytes:
         return (self.mark + self.text).encode(self.encoding)
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise InputError(Problem(f"cannot read it: {error.strerror}", "Check the path.", file=str(path))) from error
-    if len(content) > LARGEST_FILE:
-        raise InputError(Problem(f"the file is over {LARGEST_FILE >> 20} MiB", "Check the path.", file=str(path)))
-    return content
 
 
 def read_source(path: Path) -> Source:

@@ -91,7 +91,7 @@ class Kind(Generic[KeysT]):
     #: The mechanisms that it may inherit from `defaults`.
     mechanisms: ClassVar[tuple[Mechanism, ...]] = ()
     #: Whether it derives its guarantee under any neighbour relation, rather than being told it for one.
-    derived: ClassVar[bool] = True
+    derived = True
     is_group: ClassVar[bool] = False
     #: Whether a unit's data reaches only one of its children.
     is_parallel: ClassVar[bool] = False

@@ -11,7 +11,9 @@ from dpconf.errors import Problem
 from dpconf.numbers import float_up
 from dpconf.plan.kind import Error
 from dpconf.plan.model import Release
+from dpconf.report.ledger import ledger_json, trajectory_json
 from dpconf.report.machine import bound_json, dumps, finite, problem_json
+from dpconf.report.simulation import simulation_json
 
 
 def _error(error: Error | None) -> dict[str, object]:
@@ -87,7 +89,7 @@ def _change(audit: Audit) -> dict[str, object]:
 
 
 def audit_json(audit: Audit) -> dict[str, object]:
-    leaves = audit.plan.lifetimes()
+    leaves, ledger = audit.plan.lifetimes(), audit.ledger
     return {
         "file": audit.plan.source.name,
         "name": audit.plan.header.name,
@@ -103,6 +105,8 @@ def audit_json(audit: Audit) -> dict[str, object]:
         **_meaning(audit),
         **_change(audit),
         **_verification(audit),
+        **({"ledger": ledger_json(ledger) | {"trajectory": trajectory_json(ledger)}} if ledger else {}),
+        **({"simulation": simulation_json(audit.simulation)} if audit.simulation else {}),
         "observed": [{"release": run.release.name, "file": run.history.file} for run in audit.observed],
         "releases": [
             release_json(*leaf) | {"utility": utility} for leaf, utility in zip(leaves, _utility(audit), strict=True)

@@ -3,9 +3,9 @@
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from io import StringIO
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -20,17 +20,18 @@ from dpconf.audit.result import Audit
 from dpconf.config.writer import one_line
 from dpconf.numbers import show
 
-_INK, _QUIET, _RULE, _ACCENT, _BAD, _SECOND = (f"#01020{number}" for number in range(6))
-_VARIABLES = {_INK: "ink", _QUIET: "quiet", _RULE: "rule", _ACCENT: "accent", _BAD: "bad", _SECOND: "unsure"}
+INK, QUIET, RULE, ACCENT, BAD, SECOND = (f"#01020{number}" for number in range(6))
+_VARIABLES = {INK: "ink", QUIET: "quiet", RULE: "rule", ACCENT: "accent", BAD: "bad", SECOND: "unsure"}
 _STYLE = {
     **{"svg.fonttype": "none", "svg.hashsalt": "dpconf", "text.parse_math": False, "font.size": 10},
-    **{"text.color": _INK, "axes.labelcolor": _QUIET, "xtick.color": _QUIET, "ytick.color": _QUIET},
-    **{"axes.edgecolor": _RULE, "axes.spines.top": False, "axes.spines.right": False, "axes.axisbelow": True},
-    **{"axes.grid": True, "grid.color": _RULE, "grid.linewidth": 0.5, "xtick.major.size": 0, "ytick.major.size": 0},
+    **{"text.color": INK, "axes.labelcolor": QUIET, "xtick.color": QUIET, "ytick.color": QUIET},
+    **{"axes.edgecolor": RULE, "axes.spines.top": False, "axes.spines.right": False, "axes.axisbelow": True},
+    **{"axes.grid": True, "grid.color": RULE, "grid.linewidth": 0.5, "xtick.major.size": 0, "ytick.major.size": 0},
     **{"xtick.major.pad": 7, "ytick.major.pad": 5},
     **{"figure.facecolor": "none", "axes.facecolor": "none", "legend.frameon": False, "lines.markersize": 5},
 }
 _BARS = 8
+T = TypeVar("T")
 
 
 class Chart(NamedTuple):
@@ -50,22 +51,25 @@ def _short(name: str) -> str:
     return text if len(text := one_line(name)) <= 24 else text[:23] + "…"
 
 
-def _trajectory(axes: Axes, audit: Audit) -> str:
-    epsilons, budget = [0.0, *(point.epsilon for point in audit.trajectory)], float(audit.claim.epsilon)
-    finite = [epsilon for epsilon in epsilons if epsilon < math.inf]
-    axes.plot(finite, "o-" if len(finite) <= 40 else "-", color=_ACCENT, label="proved ε", clip_on=False)
-    axes.axhline(budget, color=_BAD, linestyle="--", label=f"budget, {show(audit.claim.epsilon)}")
-    axes.set(xlim=(0, len(epsilons) - 1), ylim=(0, 1.3 * max(budget, *finite)), xlabel="row of the table", ylabel="ε")
+def cumulative(axes: Axes, epsilons: Sequence[float], budget: float) -> None:
+    finite = [0.0, *(epsilon for epsilon in epsilons if epsilon < math.inf)]
+    axes.plot(finite, "o-" if len(finite) <= 40 else "-", color=ACCENT, label="proved ε", clip_on=False)
+    axes.axhline(budget, color=BAD, linestyle="--", label=f"budget, {show(budget)}")
+    axes.set(xlim=(0, len(epsilons)), ylim=(0, 1.3 * max(budget, *finite)), xlabel="row of the table", ylabel="ε")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(loc="upper left", ncols=2)
-    return "Cumulative ε against the budget" + (", for as long as it is finite" if len(finite) < len(epsilons) else "")
+
+
+def _trajectory(axes: Axes, audit: Audit) -> str:
+    cumulative(axes, epsilons := [point.epsilon for point in audit.trajectory], float(audit.claim.epsilon))
+    return "Cumulative ε against the budget" + ", for as long as it is finite" * (math.inf in epsilons)
 
 
 def _split(axes: Axes, audit: Audit) -> str | None:
     shares = [(_short(release.name), share) for release, share in audit.split]
     if len(shares) > _BARS:
         shares[_BARS - 1 :] = [(f"{len(shares) - _BARS + 1:,} others", sum(share for _, share in shares[_BARS - 1 :]))]
-    bars = axes.barh(range(len(shares)), [share for _, share in shares], 0.6, color=_ACCENT)
+    bars = axes.barh(range(len(shares)), [share for _, share in shares], 0.6, color=ACCENT)
     axes.bar_label(bars, [f"{share:.1%}" for _, share in shares], padding=3)
     axes.set_yticks(range(len(shares)), [name for name, _ in shares])
     axes.set(xticks=[], xlim=(0, 1.25 * max(share for _, share in shares) or 1), ylim=(max(len(shares), 4) - 0.5, -0.5))
@@ -82,9 +86,9 @@ def _profile(axes: Axes, audit: Audit) -> str | None:
     epsilons, deltas = np.array(points).T
     deltas = np.maximum(np.minimum.accumulate(deltas), floor)
     shown = slice(int(np.argmin(deltas)) + 1)
-    axes.plot(epsilons[shown], deltas[shown], color=_ACCENT, label="proved")
+    axes.plot(epsilons[shown], deltas[shown], color=ACCENT, label="proved")
     label = "claimed" if claim.delta else "claimed, δ = 0"
-    axes.plot(float(claim.epsilon), float(claim.delta) or floor, "o", color=_BAD, label=label, clip_on=False)
+    axes.plot(float(claim.epsilon), float(claim.delta) or floor, "o", color=BAD, label=label, clip_on=False)
     axes.set(xlabel="ε", ylabel="δ", xlim=(0, None), ylim=(floor, 1.5))
     _log(axes, "y", lambda value: show(value, 1))
     axes.legend(loc="lower left")
@@ -94,10 +98,10 @@ def _profile(axes: Axes, audit: Audit) -> str | None:
 def _attack(axes: Axes, audit: Audit) -> str:
     rates = np.geomspace(1e-4, 1, 81)
     axes.plot(
-        rates, [audit.curve.true_positive_rate(rate) for rate in rates], color=_ACCENT, label="best attack, at most"
+        rates, [audit.curve.true_positive_rate(rate) for rate in rates], color=ACCENT, label="best attack, at most"
     )
-    axes.plot(FALSE_POSITIVE_RATES, [*map(audit.curve.true_positive_rate, FALSE_POSITIVE_RATES)], "o", color=_ACCENT)
-    axes.plot(rates, rates, ":", color=_QUIET, label="guessing")
+    axes.plot(FALSE_POSITIVE_RATES, [*map(audit.curve.true_positive_rate, FALSE_POSITIVE_RATES)], "o", color=ACCENT)
+    axes.plot(rates, rates, ":", color=QUIET, label="guessing")
     axes.set(xlabel="false-positive rate", ylabel="true-positive rate", xlim=(1e-4, 1), ylim=(1e-4, 1.1))
     for which in "xy":
         _log(axes, which, lambda value: f"{show(100 * value, 1)}%")
@@ -108,8 +112,8 @@ def _attack(axes: Axes, audit: Audit) -> str:
 def _errors(axes: Axes, audit: Audit) -> str | None:
     if (found := error_curves(audit.plan)) is None:
         return None
-    styles = zip(found.curves.items(), (("-", _ACCENT), ("--", _SECOND)), strict=False)
-    for (title, points), (style, colour) in (*styles, (("as configured", [found.configured]), ("o", _INK))):
+    styles = zip(found.curves.items(), (("-", ACCENT), ("--", SECOND)), strict=False)
+    for (title, points), (style, colour) in (*styles, (("as configured", [found.configured]), ("o", INK))):
         if usable := [point for point in points if all(0 < value < math.inf for value in point)]:
             axes.plot(*zip(*usable, strict=True), style, color=colour, label=title)
     if not axes.lines:
@@ -135,17 +139,21 @@ def _inline(svg: str, prefix: str, caption: str) -> Markup:
     return Markup(f'<svg {box} role="img" aria-label="{escape(caption)}">{body}')
 
 
-def draw(audit: Audit, prefix: str) -> dict[str, Chart]:
-    """`prefix` keeps the ids of several audits on one page apart."""
+def render(drawings: Mapping[str, Callable[[Axes, T], str | None]], subject: T, prefix: str) -> dict[str, Chart]:
+    """A drawing returns its caption, or None if it has nothing to show. `prefix` keeps ids on one page apart."""
     charts = {}
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()  # a user's matplotlibrc must not change the report
         mpl.rcParams.update(cast(Any, _STYLE))
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser supplies the fonts
-        for name, drawing in _DRAWINGS.items():
+        for name, drawing in drawings.items():
             figure = Figure(figsize=(5.2, 3.1))
-            if caption := drawing(figure.add_axes((0.17, 0.16, 0.79, 0.8)), audit):
+            if caption := drawing(figure.add_axes((0.17, 0.16, 0.79, 0.8)), subject):
                 metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
                 FigureCanvasSVG(figure).print_svg(content := StringIO(), metadata=metadata)  # type: ignore[no-untyped-call]
                 charts[name] = Chart(caption, _inline(content.getvalue(), f"{prefix}-{name}", caption))
     return charts
+
+
+def draw(audit: Audit, prefix: str) -> dict[str, Chart]:
+    return render(_DRAWINGS, audit, prefix)

@@ -14,6 +14,7 @@ from dpconf.config.writer import one_line
 from dpconf.report.table import Table
 
 if TYPE_CHECKING:
+    from dpconf.report.simulation import SimulationView
     from dpconf.report.view import AuditView
 
 _COLOURS = {"holds": "green", "refuted": "red", "not-established": "yellow", "error": "red", "warning": "yellow"}
@@ -48,6 +49,11 @@ def table(content: Table, most_rows: int | None = None) -> RenderableType:
     return Padding(Group(grid, *more), (0, 0, 0, 2), expand=False)
 
 
+def lines(content: Table) -> Text:
+    """A table too long to lay out: one line for each row, with tabs between the cells."""
+    return Text("\n".join("\t".join(map(one_line, row)) for row in (content.headers, *content.rows)), no_wrap=True)
+
+
 def diagnostic(place: str, severity: str, rule: str, message: str, fix: str, excerpt: str = "") -> Text:
     """One message in the form that compilers use, which editors and CI logs can link to. It is never wrapped."""
     label = severity + (f"[{rule}]" if rule else ""), f"bold {_COLOURS.get(severity, 'cyan')}"
@@ -79,7 +85,26 @@ def _summary(view: "AuditView") -> Iterator[RenderableType]:
     yield from (facts([*view.facts, *changes, *extra]), "", table(view.releases, _MOST_ROWS))
     if view.periods.rows:
         yield from ("", table(view.periods, _MOST_ROWS))
+    if view.ledger:
+        yield from ("", facts(view.ledger.facts))
+    if view.simulation:
+        yield from ("", *_simulation_summary(view.simulation))
     yield from findings(view)
+
+
+def _simulation_summary(view: "SimulationView") -> Iterator[RenderableType]:
+    yield Text.assemble(("NOT PRIVATE", "bold red"), "  ", plain(view.notice))
+    yield from (indented(view.method, "dim"), "", table(view.summary), *[""] * bool(view.warnings))
+    yield from (Text.assemble(("warning", "bold yellow"), ": ", plain(line)) for line in view.warnings)
+
+
+def simulation_details(view: "SimulationView") -> Iterator[RenderableType]:
+    for study in view.studies:
+        yield from (plain(study.name, "bold"), facts([("Errors", study.histogram), *study.facts]), "")
+        for content in (study.errors, study.families):
+            yield from (table(content), "") if content.rows else ()
+        yield from (table(study.answers), *[indented(study.left_out, "dim")] * bool(study.left_out), "")
+    yield from _simulation_summary(view)
 
 
 def audit_summaries(views: Sequence["AuditView"]) -> Iterator[RenderableType]:

@@ -11,7 +11,9 @@ from dpconf.audit.result import Audit
 from dpconf.audit.verdict import Verdict
 from dpconf.numbers import counted, show, show_down, show_up
 from dpconf.plan.model import Plan, Release
+from dpconf.report.ledger import LedgerView
 from dpconf.report.meaning import MeaningView
+from dpconf.report.simulation import SimulationView
 from dpconf.report.table import Table, epsilon_text, figure, percent
 
 if TYPE_CHECKING:
@@ -73,6 +75,8 @@ class AuditView:
         self.description = audit.plan.header.description or ""
         self.verdict, self.verdict_label = audit.verdict.value, _LABELS[audit.verdict]
         self.findings = audit.findings
+        self.ledger = LedgerView(audit.ledger) if audit.ledger else None
+        self.simulation = SimulationView(audit.simulation) if audit.simulation else None
         #: The verdict's colour: a true claim can still fail a rule.
         self.tone = "error" if audit.exit_code and audit.verdict is Verdict.HOLDS else self.verdict
         self.budget = f"ε = {show(self._claim.epsilon)} at δ = {show(self._claim.delta)}"

@@ -1,4 +1,4 @@
-"""Rules on a config against its baseline, and on a run against its plan."""
+"""Rules on a config against its baseline, and on what really ran."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -47,6 +47,18 @@ def claim_weakened(audit: "Audit") -> Iterator[Hit]:
     for symbol, key in (("ε", EPSILON_KEY), ("δ", DELTA_KEY)):
         if (now := getattr(new, key[1])) > (was := getattr(old, key[1])):
             yield Hit(f"the claimed {symbol} rose from {show(was)} to {show(now)}", fix, key)
+
+
+@rule("ledger-overspent", "error", negotiable=False)
+def ledger_overspent(audit: "Audit") -> Iterator[Hit]:
+    """The ledger records more than its total covers.
+
+    The config's own claim may hold, but the guarantee for everything released together is not established.
+    """
+    if (ledger := audit.ledger) and not ledger.is_covered:
+        total = show(ledger.total.filter.epsilon)
+        message = f"{ledger.name} records spending that its total of ε = {total} does not cover"
+        yield Hit(message, "Release no more from this data, and correct the published guarantee.", EPSILON_KEY)
 
 
 @rule("run-differs", "note")

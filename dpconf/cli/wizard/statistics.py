@@ -13,7 +13,7 @@ from dpconf.config.writer import Commented
 from dpconf.errors import bad, suggest
 from dpconf.numbers import CHANCE, SIGNED, counted, show
 
-_NO_GROUPS = "none"
+_NONE = "none"
 
 
 def _column_names(session: Session, draft: Draft) -> list[str]:
@@ -30,19 +30,20 @@ def _column_names(session: Session, draft: Draft) -> list[str]:
     return draft.column_names
 
 
-def _column(names: list[str], setting: str, prompt: str, hint: str, *, optional: bool = False) -> Question[str]:
+def _column(names: list[str], setting: str, prompt: str, hint: str, *, none: str = "") -> Question[str]:
+    """`none` is what to call the choice of no column, where there is one."""
+    optional = bool(none)
+
     def read(text: str) -> str:
-        if optional and text.lower() in ("", _NO_GROUPS):
+        if optional and text.lower() in ("", _NONE):
             return ""
         matches = [name for name in names if name.lower() == read_text(text).lower()]
         if names and not matches:
             raise bad("", f"'{text}' is not in the file's header", suggest(text, names))
         return text if text in matches or not names else matches[0]
 
-    choices = ({_NO_GROUPS: "No groups: one overall figure"} if optional and names else {}) | {
-        name: name for name in names
-    }
-    default = (_NO_GROUPS if names else "") if optional else None
+    choices = ({_NONE: none} if optional and names else {}) | {name: name for name in names}
+    default = (_NONE if names else "") if optional else None
     return Question(
         setting,
         prompt,
@@ -93,7 +94,13 @@ def _read_labels(text: str) -> list[str]:
 
 def _ask_groups(session: Session, draft: Draft, index: int, rows: int, kind: str) -> dict[str, object]:
     hint = "A column, such as region. Leave this blank for one overall figure."
-    question = _column(_column_names(session, draft), "group_by", "Is it broken down by a column?", hint, optional=True)
+    question = _column(
+        _column_names(session, draft),
+        "group_by",
+        "Is it broken down by a column?",
+        hint,
+        none="No groups: one overall figure",
+    )
     if not (column := session.ask(question, index)):
         return {}
     if column not in draft.private_keys and "categories" not in draft.columns.get(column, {}):
@@ -119,6 +126,10 @@ def statistic(kind: str, session: Session, draft: Draft, index: int) -> dict[str
     keys: dict[str, object] = {"kind": kind, "name": kind}
     names = _column_names(session, draft)
     rows, own_rows = ask_rows(session, draft, index)
+    if rows > 1 and "unit_column" not in draft.dataset:
+        prompt, hint = f"Which column says which {draft.unit} a row belongs to?", "Only dpconf release needs it."
+        whose = _column(names, "unit_column", prompt, hint, none="None: my own pipeline bounds the rows")
+        draft.dataset["unit_column"] = session.ask(whose) or None
     if kind != "count":
         keys["column"] = column = session.ask(_column(names, "column", "Of which column?", "Such as age."), index)
         lower, upper = _ask_bounds(session, draft, index, column)

@@ -9,18 +9,20 @@ from dpconf.accounting import basic
 from dpconf.accounting.bound import Step, declared
 from dpconf.accounting.events import Approximate, Bounded, Event, Supremum
 from dpconf.accounting.search import Probe, least_passing, log_ratio
-from dpconf.config.fields import Count
+from dpconf.config.fields import Count, Flag, Positive
 from dpconf.numbers import counted, show, show_up
 from dpconf.plan.channel import Channel, Noise
-from dpconf.plan.keys import NoiseValue
+from dpconf.plan.keys import NoiseValue, NoisyKeys
 from dpconf.plan.kind import Error, Kind
-from dpconf.plan.kinds.select import ScoredKeys, stated_sensitivity
+from dpconf.plan.kinds.select import stated_sensitivity
 from dpconf.plan.mechanisms import LAPLACE
 from dpconf.plan.mechanisms.base import Mechanism
 from dpconf.plan.model import Release
 
 
-class AboveThresholdKeys(ScoredKeys):
+class AboveThresholdKeys(NoisyKeys):
+    sensitivity: Positive = Field(description="The most that one unit can move any query.")
+    monotonic: Flag = Field(default=False, description="Whether a unit moves them all in the same direction.")
     max_positives: Count = Field(description="It stops after this many answers of 'above'.")
     scale: NoiseValue | None = Field(default=None, description="{threshold, query}: the two Laplace scales.")
 
@@ -64,7 +66,8 @@ class AboveThreshold(Kind[AboveThresholdKeys]):
             f"{counted(self.keys.max_positives, 'positive')}."
         )
         numbers = f"ε₀ = {' + '.join(shares)} = {show_up(self._epsilon(release))}."
-        return [stated_sensitivity(self.keys, self.facts, "query"), Step("sparse-vector", numbers, (conduct,))]
+        stated = stated_sensitivity(self.keys.sensitivity, self.keys.monotonic, self.facts, "query")
+        return [stated, Step("sparse-vector", numbers, (conduct,))]
 
     def interval(self, release: Release, confidence: float) -> float:
         scales = [float(noise.value) for noise in release.noise.values()]

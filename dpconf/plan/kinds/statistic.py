@@ -85,6 +85,8 @@ class Statistic(AdditiveKind[KeysT]):
         per_group = keys.max_rows_per_group or dataset.max_rows_per_group
         self.spread = Spread.of(rows, groups, per_group, self.cells) if keys.group_by else Spread.ungrouped(rows)
         self.sensitivities = {}
+        #: The least and the most that one row adds to each part.
+        self.ranges: dict[str, tuple[Fraction, Fraction]] = {}
         self.group_size = max(dataset.size // self.cells, 1) if keys.group_by and dataset.size and self.cells else None
         self._bounds: dict[str, object] = {"max_rows_per_unit": rows}
         self._bounds |= {"max_groups_per_unit": groups, "max_rows_per_group": per_group} if keys.group_by else {}
@@ -109,6 +111,7 @@ class Statistic(AdditiveKind[KeysT]):
 
     def add_sum(self, part: str, low: Fraction, high: Fraction, grid: Fraction | None) -> None:
         """Derive the sensitivity of a sum over rows that each contribute from `low` to `high`."""
+        self.ranges[part] = low, high
         self.sensitivities[part] = self.spread.sensitivity(low, high, self.facts.neighbors, grid)
 
     def select_keys(self, selection: KeySelection | None) -> tuple[Channel, ...]:

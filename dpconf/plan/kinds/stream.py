@@ -31,7 +31,7 @@ from dpconf.errors import InputError, Problem
 from dpconf.numbers import round_down, round_up, show
 from dpconf.plan.keys import ReleaseKeys
 from dpconf.plan.kind import Stage
-from dpconf.plan.kinds.group import Group
+from dpconf.plan.kinds.group import Group, Sequential
 from dpconf.plan.model import Release
 
 #: Periods are accounted one by one, or in runs of nearly equal noise, until this share of ε is left.
@@ -61,6 +61,12 @@ class Stream(Group[StreamKeys]):
     def _at(self, release: Release, share: Fraction) -> Event:
         """One period whose noise is the first one's divided by `share`."""
         return super().event(release.with_noise(lambda _, __, noise: replace(noise, amount=noise.value / share)))
+
+    def period_at(self, release: Release, number: int) -> Release:
+        """The releases of one period, counted from 0, with their noise rounded up."""
+        growth = 1 / self._share(number, up=False)
+        grown = release.with_noise(lambda _, __, noise: replace(noise, amount=noise.value * growth))
+        return Release(Sequential(self.keys, self.facts), release.node, children=grown.children)
 
     def _runs(self) -> Iterator[tuple[int, int]]:
         """Ranges of periods that cover all but the tail. Later ones, which matter less, are longer."""

@@ -96,7 +96,7 @@ class LinearQueries(Kind[WorkloadKeys]):
         from dpconf.plan.strategy import MOST_DENSE_CELLS, Workload
 
         super().__init__(keys, facts)
-        self._rows = rows_per_unit(keys.max_rows_per_unit, facts)
+        self.rows = rows_per_unit(keys.max_rows_per_unit, facts)
         queries = keys.queries if isinstance(keys.queries, str) else np.array(keys.queries)
         self.workload = Workload(_cells(keys, facts), queries)
         if keys.branching == 1:
@@ -108,13 +108,13 @@ class LinearQueries(Kind[WorkloadKeys]):
 
     @property
     def inputs(self) -> dict[str, object]:
-        return {"max_rows_per_unit": self._rows}
+        return {"max_rows_per_unit": self.rows}
 
     def _strategies(self, mechanism: Mechanism) -> list[Strategy]:
         from dpconf.plan.strategy import tree_levels
 
         workload, wanted, found = self.workload, self.keys.strategy, []
-        level = Spread.of(self._rows, cells=workload.cells).sensitivity(ZERO, ONE, self.facts.neighbors, ONE)
+        level = Spread.of(self.rows, cells=workload.cells).sensitivity(ZERO, ONE, self.facts.neighbors, ONE)
         if wanted in (AUTO, "identity"):
             found.append(Strategy("identity", None, level, workload.identity_gain))
         if wanted in (AUTO, "tree"):
@@ -123,7 +123,7 @@ class LinearQueries(Kind[WorkloadKeys]):
                 levels = level.repeated(tree_levels(workload.cells, branching))
                 found.append(Strategy("tree", branching, levels, workload.tree_gain(branching)))
         if wanted in (AUTO, "low-rank") and workload.has_low_rank and not mechanism.needs_grid:
-            reach = Sensitivity.each(Fraction(self._rows * (2 if self.facts.neighbors == "replace" else 1)))
+            reach = Sensitivity.each(Fraction(self.rows * (2 if self.facts.neighbors == "replace" else 1)))
             found.append(Strategy("low-rank", None, reach, workload.low_rank_gain(1 if mechanism.pure else 2)))
         return found
 
@@ -174,7 +174,7 @@ class LinearQueries(Kind[WorkloadKeys]):
             "tree": f"every node below the root of a tree with {branching} children to a node",
             "low-rank": f"a factor from the workload's SVD, with column L{2 - noise.mechanism.pure} norm at most 1",
         }[name]
-        bounded = declared(f"One {self.facts.unit} has at most {counted(self._rows, 'row')}, each in one cell.")
+        bounded = declared(f"One {self.facts.unit} has at most {counted(self.rows, 'row')}, each in one cell.")
         numbers = f"The {name} strategy measures {measured}, so under {self.facts.neighbors} {sensitivity}."
         return [Step("matrix-mechanism", numbers, (bounded,)), noise.mechanism.step(sensitivity, noise.value)]
 

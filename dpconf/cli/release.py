@@ -1,0 +1,111 @@
+"""`dpconf release`."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dpconf.cli import options as o
+from dpconf.cli.output import emit, progress_bar, show, tell
+from dpconf.errors import InputError, bad, read_word
+
+if TYPE_CHECKING:
+    from dpconf.data.release import Publication
+
+_FORMATS = ("text", "csv", "json")
+_PREVIEW_ROWS = 12
+
+
+def _check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Before anything is spent."""
+    if output.suffix.lower() not in (".csv", ".json", "") and not output.is_dir():
+        raise bad("output", f"cannot tell the format of {output}", "End it in .csv or .json, or name a folder.")
+    if any(output.resolve() == path.resolve() for path in inputs):
+        raise bad("output", f"{output} is one of the inputs", "Choose another name.")
+    folder = output if output.is_dir() or not output.suffix else output.resolve().parent
+    existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise bad("output", f"cannot write in {existing}", "Choose another place.")
+
+
+def _files(output: Path, publication: "Publication", inputs: Sequence[Path]) -> dict[Path, bytes]:
+    from dpconf.report.publication import publication_json, tables_csv
+
+    if output.suffix and not output.is_dir():
+        is_json = output.suffix.lower() == ".json"
+        return {output: (publication_json(publication) if is_json else tables_csv(publication.tables)).encode()}
+    files, taken = {}, {path.resolve() for path in inputs}
+    for table in publication.tables:
+        stem = re.sub(r"\W+", "-", table.leaf.name.lower()).strip("-")[:50] or "table"
+        paths = (output / f"{stem}{f'-{number}' * (number > 1)}.csv" for number in count(1))
+        path = next(path for path in paths if path not in files and path.resolve() not in taken)
+        files[path] = tables_csv([table]).encode()
+    return files
+
+
+def _write(path: Path, content: bytes) -> str:
+    """An earlier release cannot be made again, so it is never overwritten."""
+    from dpconf.files import set_aside, write_whole
+
+    earlier = set_aside(path)
+    write_whole(path, content)
+    return f"Wrote {path}" + (f", and kept the earlier one as {earlier.name}" if earlier else "")
+
+
+def release(
+    config: o.Config,
+    data: Annotated[Path, o.option("The private table, as CSV or Parquet.", metavar="FILE")],
+    output: Annotated[
+        Path | None, o.option("A .csv or .json file, or a folder for a CSV each.", "--output", "-o", metavar="PATH")
+    ] = None,
+    output_format: Annotated[str, o.choice("What to print. Default text.", _FORMATS, "--format")] = "text",
+    only: Annotated[list[str] | None, o.option("Run just this release. Repeatable.", metavar="NAME")] = None,
+    ledger: Annotated[
+        Path | None, o.option("The ledger. Default: the config's name with .ledger.", metavar="FILE")
+    ] = None,
+    no_ledger: Annotated[
+        bool, typer.Option("--no-ledger", help="Record nothing; for data that is not private.")
+    ] = False,
+) -> None:
+    """Publish a config's tables from private data, and record what that spends.
+
+    Exits 1 if the config's audit does not hold, or if the ledger's total does not cover the run.
+    """
+    from dpconf.extras import require_extra
+
+    require_extra("data", "dpconf release")
+    from dpconf.config.source import read_source
+    from dpconf.data import release as releasing
+    from dpconf.ledger.store import ledger_beside
+    from dpconf.plan.load import load_plan
+    from dpconf.report import publication as shown
+    from dpconf.report.terminal import plain
+
+    named, plan = read_word(output_format, _FORMATS, "format"), load_plan(read_source(config))
+    if ledger and no_ledger:
+        raise bad("no_ledger", "cannot go with `ledger`", "Give one.")
+    ledger = None if no_ledger else ledger or ledger_beside(config)
+    inputs = [config, data, *filter(None, [ledger])]
+    if output:
+        _check_output(output, inputs)
+    with progress_bar(f"Releasing {config.name}") as progress:
+        publication = releasing.release(plan, data, ledger, only or (), lambda stage: progress(stage, None))
+
+    written, failure = [], None
+    try:
+        written = [_write(*file) for file in _files(output, publication, inputs).items()] if output else []
+    except InputError as error:  # the budget is spent, so the tables are printed whole instead
+        failure = error
+    if named == "text":
+        show(*shown.publication_text(publication, _PREVIEW_ROWS if written else None))
+    else:
+        emit(
+            (shown.publication_json(publication) if named == "json" else shown.tables_csv(publication.tables)).encode()
+        )
+    tell(shown.spending_text(publication), *map(plain, written))
+    if failure:
+        raise failure

@@ -1,0 +1,1 @@
+"""Run a plan on a table: privately to publish it, or openly to measure its error. Needs the `data` extra."""

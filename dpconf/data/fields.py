@@ -1,0 +1,49 @@
+"""What is read from each row. The config alone decides it."""
+
+import math
+from dataclasses import dataclass
+
+from dpconf.config.schema import Column, Dataset
+
+
+@dataclass(frozen=True)
+class Number:
+    """A column as floats, with NaN for a cell that is not a finite number."""
+
+    column: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True)
+class Present:
+    """0 for a cell that is not blank, and NaN for one that is."""
+
+    column: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The number of the row's group, or −1 if a label is missing or not among its column's categories."""
+
+    columns: tuple[str, ...] = ()
+    #: For each column, its public labels if it has them.
+    categories: tuple[tuple[str, ...] | None, ...] = ()
+
+    @classmethod
+    def of(cls, columns: tuple[str, ...], dataset: Dataset) -> "Groups":
+        return cls(columns, tuple(dataset.columns.get(name, Column()).categories for name in columns))
+
+    @property
+    def size(self) -> int | None:
+        """How many groups there are, if that is public. They are then numbered in the order of their labels."""
+        return None if None in self.categories else math.prod(len(labels or ()) for labels in self.categories)
+
+
+Field = Number | Present | Groups

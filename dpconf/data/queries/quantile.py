@@ -1,0 +1,102 @@
+"""A quantile of each group, picked from evenly spaced candidates."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from dpconf.data.batch import Floats, Ints
+from dpconf.data.bounding import Rows
+from dpconf.data.fields import Number
+from dpconf.data.queries.base import CONFIDENCE, Draw, Totals
+from dpconf.data.queries.grouped import GroupedQuery
+from dpconf.data.samplers import Sampler
+from dpconf.errors import bad
+from dpconf.numbers import show, show_up
+from dpconf.plan.kinds.quantile import Quantile
+from dpconf.plan.kinds.statistic import bounded_column
+from dpconf.plan.model import Release
+
+_MOST_CANDIDATES, _FINEST_QUANTILE = 1_000_001, 10**6
+#: A value this near a candidate, in steps between candidates, counts as equal to it.
+_NEAR = 1e-6
+
+
+class QuantileQuery(GroupedQuery[Quantile]):
+    def __init__(self, release: Release) -> None:
+        super().__init__(release)
+        keys, self._count = self.kind.keys, self.kind.candidates
+        if self._count > _MOST_CANDIDATES:
+            raise bad("candidates", f"number more than {_MOST_CANDIDATES:,}", "Set `candidates` to fewer.")
+        if keys.quantile.denominator > _FINEST_QUANTILE:
+            raise bad("quantile", "has more than six decimals", "Round it.")
+        self._lower, self._upper, self._rounding = bounded_column(keys.column, self.kind.facts)
+        self._step = (self._upper - self._lower) / (self._count - 1)
+        self.column, self._share = Number(keys.column), keys.quantile
+        self.measure = (
+            f"{'median' if self._share == Fraction(1, 2) else f'{show(self._share)} quantile'} of {keys.column}"
+        )
+        # Candidate i is place 2i, and the gap after it is place 2i + 1. Only the places in use are kept.
+        self._places, self._rows = np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    def add_values(self, rows: Rows) -> None:
+        above = rows.values.clip(float(self._lower), float(self._upper)) - float(self._lower)
+        if self._rounding:
+            above = np.rint(above / float(self._rounding)) * float(self._rounding)
+        steps = above / float(self._step)
+        places = (np.floor(steps + _NEAR) + np.ceil(steps - _NEAR)).clip(0, 2 * self._count - 2).astype(np.int64)
+        found, counts = np.unique_counts(rows.cells * 2 * self._count + places)
+        self._places, slots = np.unique(np.append(self._places, found), return_inverse=True)
+        self._rows = np.bincount(slots, np.append(self._rows, counts)).astype(np.int64)
+
+    def _scores(self, cell: int) -> Ints:
+        """In whole numbers: each rank counts as the quantile's denominator."""
+        width, (top, bottom) = 2 * self._count, self._share.as_integer_ratio()
+        inside = slice(*np.searchsorted(self._places, (cell * width, (cell + 1) * width)))
+        rows = np.zeros(width, np.int64)
+        rows[self._places[inside] - cell * width] = self._rows[inside]
+        up_to, target = rows.cumsum()[::2], rows.sum() * top
+        return np.asarray(-np.maximum((up_to - rows[::2]) * bottom - target, target - up_to * bottom).clip(min=0))
+
+    def draw_values(self, answers: Ints, sampler: Sampler) -> Draw:
+        scale = self.release.noise[""].value * self._share.denominator
+        picks = [sampler.chosen(self._scores(cell), scale) for cell in answers.tolist()]
+        return Draw(
+            answers, float(self._lower) + float(self._step) * (np.transpose(picks) if picks else np.zeros((1, 0)))
+        )
+
+    def published(self, value: float) -> float:
+        return float(self._lower + self._step * round((value - self._lower) / self._step))
+
+    @property
+    def remarks(self) -> list[str]:
+        ranks = show_up(self.kind.interval(self.release, CONFIDENCE), 3)
+        return [f"With 95% confidence, a value is within {ranks} ranks of the best candidate.", *super().remarks]
+
+    def _ranked(self, rows: Rows, cells: Ints) -> list[tuple[Ints, int]]:
+        """For each cell, its rows by rising value, and the rank of its quantile."""
+        order = np.lexsort((rows.values, rows.cells))
+        ends = (np.searchsorted(rows.cells[order], cells, side) for side in ("left", "right"))
+        runs = [order[start:stop] for start, stop in zip(*ends, strict=True)]
+        return [(run, max(-(-len(run) * self._share // 1) - 1, 0)) for run in runs]
+
+    def plain(self, rows: Rows, answers: Ints, totals: Totals) -> Floats:
+        found = []
+        for run, rank in self._ranked(rows, answers):
+            # Ranks are pooled the more coarsely the further they lie from the quantile's own.
+            offsets = np.geomspace(1, len(run) + 1, 200).astype(np.int64) - 1
+            lasts = np.unique(np.clip([rank - offsets, rank + offsets], 0, max(len(run) - 1, 0)))
+            up_to = totals(rows.take(run).counting(np.searchsorted(lasts, np.arange(len(run)))), len(lasts)).cumsum(
+                axis=1
+            )
+            reached = (up_to * self._share.denominator >= up_to[:, -1:] * self._share.numerator).argmax(axis=1)
+            values = rows.values[run[lasts[reached]]] if len(run) else np.nan
+            found.append(np.where(up_to[:, -1], values, np.nan))
+        return np.transpose(found) if found else np.zeros((1, 0))
+
+    def sensitivities(self, rows: Rows) -> tuple[float, float]:
+        """The local one is a bound: the answer moves by at most as many ranks as a unit has rows."""
+        values, moves = rows.values.clip(float(self._lower), float(self._upper)), [0.0]
+        for run, rank in self._ranked(rows, np.unique(rows.cells)):
+            near = values[run[max(rank - self.spread.per_group, 0) : rank + self.spread.per_group + 1]]
+            moves.append(float(np.abs(near - values[run[rank]]).max()))
+        return max(moves), float(self._upper - self._lower)

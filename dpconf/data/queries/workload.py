@@ -1,0 +1,120 @@
+"""Counts over ranges of one column's cells, or any weighted sums of them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dpconf.data.batch import Batch, Flags, Floats, Ints
+from dpconf.data.bounding import Rows
+from dpconf.data.fields import Number
+from dpconf.data.groups import GroupIndex
+from dpconf.data.queries.base import CONFIDENCE, Draw, Named, Query, Totals
+from dpconf.data.queries.strategies import LowRank, Tree
+from dpconf.data.samplers import Sampler
+from dpconf.errors import bad
+from dpconf.numbers import show
+from dpconf.plan.contribution import Spread
+from dpconf.plan.kinds.statistic import bounded_column
+from dpconf.plan.kinds.workload import LinearQueries
+from dpconf.plan.model import Release
+
+#: With more cells than this, all ranges are too many to list, and the prefixes stand for them.
+_MOST_CELLS_OF_RANGES = 256
+
+
+class WorkloadQuery(Query[LinearQueries]):
+    measure = "count"
+
+    def __init__(self, release: Release) -> None:
+        super().__init__(release)
+        if not (name := self.kind.keys.column):
+            raise bad("column", "is missing, so there is no histogram", "Name the column whose values are its cells.")
+        workload, noise = self.kind.workload, release.noise[""]
+        self._cells, self._labels = workload.cells, self.dataset.columns[name].categories
+        if self._labels:
+            self.group_by(name)
+        else:
+            # The cells are the points of the column's grid, or else equally wide bins.
+            self.column, (self._lower, upper, self._grid) = Number(name), bounded_column(name, self.kind.facts)
+            self._width = self._grid or (upper - self._lower) / self._cells
+        self.spread, strategy = Spread.of(self.kind.rows), self.kind.strategy(noise.mechanism)
+        is_tree = strategy.name != "low-rank"
+        self._measured = Tree(workload, strategy.branching, noise) if is_tree else LowRank(workload, noise)
+        self._matrix = None if isinstance(workload.queries, str) else workload.queries
+        self._lists_ranges = self.kind.keys.queries == "ranges" and self._cells <= _MOST_CELLS_OF_RANGES
+
+    @cached_property
+    def _ranges(self) -> tuple[Ints, Ints]:
+        if self._lists_ranges:
+            starts, stops = np.triu_indices(self._cells + 1, 1)
+            return starts, stops
+        return np.zeros(self._cells, np.int64), np.arange(1, self._cells + 1)
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        if self._matrix is not None:
+            return ("query",)
+        name = self.kind.keys.column
+        return f"{name} from", f"{name} {'to' if self._labels or self._grid else 'below'}"
+
+    def rows(self, batch: Batch, among: Flags) -> Rows:
+        rows = super().rows(batch, among)
+        if self._labels:
+            return rows
+        ends = float(self._lower), float(self._lower + self._width * self._cells)
+        places = (rows.values.clip(*ends) - ends[0]) / float(self._width) + (0.5 if self._grid else 1e-9)
+        return Rows(rows.units, places.astype(np.int64).clip(0, self._cells - 1), rows.values)
+
+    def add(self, rows: Rows) -> None:
+        self._measured.add(rows.cells)
+
+    @property
+    def answers(self) -> Ints:
+        return np.arange(len(self._ranges[0] if self._matrix is None else self._matrix))
+
+    def draw_values(self, answers: Ints, sampler: Sampler) -> Draw:
+        histogram = self._measured.estimate(sampler)
+        if self._matrix is not None:
+            return Draw(answers, histogram @ self._matrix[answers].T)
+        (starts, stops), up_to = self._ranges, np.pad(histogram.cumsum(1), ((0, 0), (1, 0)))
+        return Draw(answers, up_to[:, stops[answers]] - up_to[:, starts[answers]])
+
+    def named(self, answers: list[int], index: GroupIndex | None) -> list[Named]:
+        if self._matrix is not None:
+            return [(answer, (str(answer + 1),)) for answer in answers]
+        starts, stops = (ends[answers].tolist() for ends in self._ranges)
+        lasts = [stop - 1 for stop in stops] if self._labels or self._grid else stops
+        names = {
+            n: self._labels[n] if self._labels else show(self._lower + n * self._width, 15) for n in {*starts, *lasts}
+        }
+        return [
+            (answer, (names[start], names[last])) for answer, start, last in zip(answers, starts, lasts, strict=True)
+        ]
+
+    def interval(self, draw: Draw) -> tuple[Floats, Floats]:
+        measured, noise = self._measured, self.release.noise[""]
+        gains = measured.range_gains(*self._ranges) if self._matrix is None else measured.matrix_gains(self._matrix)
+        average = self.kind.strategy(noise.mechanism).gain
+        margins = self.kind.interval(self.release, CONFIDENCE) * np.sqrt(gains / average)
+        # Sums of whole steps of noise can fall just beyond a margin that suits smooth noise.
+        margins += 0.5 * noise.mechanism.needs_grid
+        return draw.values - margins, draw.values + margins
+
+    @property
+    def remarks(self) -> list[str]:
+        if self.kind.keys.queries == "ranges" and not self._lists_ranges:
+            return ["Only the prefixes are listed. Any other range is the difference of two of them."]
+        return []
+
+    def plain(self, rows: Rows, answers: Ints, totals: Totals) -> Floats:
+        if self._matrix is not None:
+            return totals(rows.counting(rows.cells), self._cells) @ self._matrix[answers].T
+        starts, stops = (ends[answers] for ends in self._ranges)
+        edges = np.union1d(starts, stops)
+        below = totals(rows.counting(np.searchsorted(edges, rows.cells, "right")), len(edges) + 1).cumsum(1)
+        return np.asarray(below[:, np.searchsorted(edges, stops)] - below[:, np.searchsorted(edges, starts)])
+
+    def sensitivities(self, rows: Rows) -> tuple[float, float]:
+        """For a matrix, both are in its largest weight."""
+        weight = 1.0 if self._matrix is None else float(np.abs(self._matrix).max())
+        return weight * np.bincount(rows.units).max(initial=0), weight * self.spread.rows

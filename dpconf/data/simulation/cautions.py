@@ -1,0 +1,48 @@
+"""Warnings that the data is too thin for its figures to be trusted."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dpconf.data.batch import Batch
+from dpconf.data.fields import Field, Groups
+from dpconf.data.groups import GroupIndex
+from dpconf.numbers import counted
+
+FEWEST_ROWS, RAREST = 50, 0.01
+_NAMED = 5
+
+
+def _some(names: Sequence[str]) -> str:
+    return "; ".join(names[:_NAMED]) + (f"; and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+
+
+def _thin_groups(field: Groups, index: GroupIndex, batch: Batch) -> Iterator[str]:
+    cells = batch.fields[field]
+    counts = np.bincount(cells[cells >= 0], minlength=field.size or 0)
+    sizes = {labels: int(counts[number]) for number, labels in index.in_order(range(len(counts)))}
+    if small := [f"{', '.join(labels)} ({size})" for labels, size in sizes.items() if size < FEWEST_ROWS]:
+        groups = f"{counted(len(small), 'group')} by {' and '.join(field.columns)}"
+        yield f"Small sample: under {FEWEST_ROWS} rows in {groups}: {_some(small)}."
+    for place, column in enumerate(field.columns):
+        totals, whole = Counter[str](), max(counts.sum(), 1)
+        for labels, size in sizes.items():
+            totals[labels[place]] += size
+        if rare := [f"{label} ({size / whole:.2%})" for label, size in totals.items() if size < RAREST * whole]:
+            yield f"Rare category: under {RAREST:.0%} of the rows for {column}: {_some(rare)}."
+
+
+def cautions(batch: Batch, indexes: dict[Groups, GroupIndex]) -> list[str]:
+    rows, found = len(batch.units), []
+    if rows < FEWEST_ROWS:
+        found.append(f"Small sample: the file has {counted(rows, 'row')}, under {FEWEST_ROWS}.")
+    field: Field
+    for field, values in batch.fields.items():
+        is_group, names = isinstance(field, Groups), " or ".join(field.columns)
+        if missing := int((values < 0 if is_group else np.isnan(values)).sum()):
+            what = "blank, or not among the categories" if is_group else "blank, or cannot be read"
+            found.append(f"Left out: {counted(missing, 'row')} ({missing / rows:.1%}) whose {names} is {what}.")
+        if isinstance(field, Groups):
+            found += _thin_groups(field, indexes[field], batch)
+    return list(dict.fromkeys(found))

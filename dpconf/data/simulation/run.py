@@ -1,0 +1,78 @@
+"""Simulate every release of a plan that can run on a table."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dpconf.data.batch import joined
+from dpconf.data.program import Program
+from dpconf.data.simulation.bootstrap import Bootstrap
+from dpconf.data.simulation.cautions import cautions
+from dpconf.data.simulation.samplers import MonteCarlo
+from dpconf.data.simulation.study import Study, study
+from dpconf.data.simulation.trial import Trial
+from dpconf.data.table import Table
+from dpconf.errors import InputError, Problem
+from dpconf.numbers import counted
+from dpconf.plan.jobs import jobs_of
+from dpconf.plan.load import require_solved
+from dpconf.plan.model import Plan
+
+TRIALS = 1_000
+_LARGEST = 1e50
+
+
+@dataclass(frozen=True)
+class Simulation:
+    file: str
+    seed: int
+    rows: int
+    units: int
+    studies: list[Study]
+    warnings: list[str]
+
+
+def simulate(
+    plan: Plan,
+    data: Path,
+    seed: int | None = None,
+    trials: int = TRIALS,
+    progress: Callable[[str, float | None], None] = lambda label, share: None,
+) -> Simulation:
+    require_solved(plan)
+    program = Program(is_rehearsal=True)
+    for job in jobs_of(plan):
+        program.include(job.name, job.run(0))
+    if not program.leaves:
+        raise InputError(*program.problems).in_file(plan.source.name)
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    random = np.random.default_rng(seed)
+    progress("reading the data", None)
+    with Table(data, plan.header.dataset, program.fields) as table:
+        batches = [batch for batch in table.map(lambda batch: batch, random, repeatable=True) if len(batch.units)]
+    if not batches:
+        lacking = f" with a {plan.header.dataset.unit_column}" if plan.header.dataset.unit_column else ""
+        raise InputError(Problem(f"it has no row{lacking}", "Simulate on data like the real table.", file=str(data)))
+    batch = joined(batches)
+    batches.clear()
+    for values in batch.fields.values():
+        if values.dtype == float:  # so that the squares of squares stay finite
+            values.clip(-_LARGEST, _LARGEST, out=values)
+
+    resampler, studies = Bootstrap(batch.unit_count, random), list[Study]()
+    for leaf, scope in program.scopes(batch, MonteCarlo(random, 1)):
+        progress(f"release {len(studies) + 1:,} of {len(program.leaves):,}", len(studies) / len(program.leaves))
+        trial = Trial(
+            leaf.query, leaf.query.rows(batch, scope.matching), leaf.kept(batch, scope), (seed, len(studies)), trials
+        )
+        studies.append(study(leaf, trial, table.groups.get(leaf.query.groups), resampler, plan.header.privacy.delta))
+
+    warnings = [f"Not simulated: {problem.message}." for problem in program.problems]
+    if unbounded := program.unbounded_units:
+        warnings.append(f"Each of the {counted(len(batch.units), 'row')} is taken for a unit: {unbounded}")
+    return Simulation(
+        str(data), seed, len(batch.units), batch.unit_count, studies, warnings + cautions(batch, table.groups)
+    )

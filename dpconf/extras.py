@@ -1,0 +1,16 @@
+"""Optional dependencies, and how to get them."""
+
+from importlib.util import find_spec
+
+from dpconf.errors import InputError, Problem
+
+_MODULES = {
+    "verify": ("flint",),
+    "data": ("duckdb", "opendp", "pyarrow"),
+}
+
+
+def require_extra(extra: str, feature: str) -> None:
+    if any(find_spec(module) is None for module in _MODULES[extra]):
+        fix = f"In dpconf's folder, run: pip install '.[{extra}]'"
+        raise InputError(Problem(f"{feature} needs the {extra} extra, which is not installed", fix))

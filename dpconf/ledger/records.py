@@ -1,0 +1,128 @@
+"""The lines of a ledger file. Each is one JSON object: the total first, then what was spent."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from dpconf.accounting.filters import Cost, Filter, best_order
+from dpconf.config import NEIGHBORS
+from dpconf.errors import bad, read_word
+from dpconf.numbers import DELTA, EPSILON, POSITIVE, Range, round_up, show_exact
+
+VERSION = 1
+_MARK = "dpconf_ledger"
+LOSS = Range("at least 0", smallest=Fraction(1, 10**400), largest=Fraction(10**200), zero=True)
+
+
+@dataclass(frozen=True)
+class Total:
+    """The guarantee that all the spending together must keep. It need not name a unit."""
+
+    filter: Filter
+    unit: str | None = None
+    neighbors: str | None = None
+
+    @classmethod
+    def of(
+        cls, epsilon: Fraction, delta: Fraction, unit: str | None, neighbors: str | None, *, zcdp: bool = True
+    ) -> "Total":
+        return cls(Filter(epsilon, delta, best_order(epsilon, delta) if delta and zcdp else None), unit, neighbors)
+
+
+@dataclass(frozen=True)
+class Commitment:
+    """A config whose runs are all accounted in advance, because no filter would admit them."""
+
+    config: str
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass(frozen=True)
+class Spending:
+    name: str
+    #: The config's file, or the tool.
+    source: str
+    cost: Cost
+    #: Which job of the committed config it is a run of.
+    job: int | None = None
+    time: str = field(default_factory=_now)
+    #: Shared by what one command spent. It also keeps git from merging two equal lines into one.
+    run: str = field(default_factory=lambda: os.urandom(4).hex())
+
+
+Record = Total | Commitment | Spending
+
+
+def _text(value: Fraction | None) -> str | None:
+    if value is None:
+        return None
+    value = value and max(value, DELTA.smallest)
+    return text if len(text := show_exact(value)) <= 60 else show_exact(round_up(value, 20))
+
+
+def to_line(record: Record) -> bytes:
+    fields: dict[str, object]
+    match record:
+        case Total(Filter(epsilon, delta, order), unit, neighbors):
+            fields = {_MARK: VERSION, "unit": unit, "neighbors": neighbors}
+            fields |= {"epsilon": show_exact(epsilon), "delta": show_exact(delta), "order": _text(order)}
+        case Commitment(config):
+            fields = {"committed_config": config}
+        case Spending():
+            fields = {"time": record.time, "run": record.run, "source": record.source, "name": record.name}
+            fields |= {key: _text(value) for key, value in record.cost._asdict().items()} | {"job": record.job}
+    line = json.dumps({key: value for key, value in fields.items() if value is not None}, ensure_ascii=False)
+    return line.encode(errors="backslashreplace") + b"\n"
+
+
+def _check_keys(fields: dict[str, Any], required: tuple[str, ...], optional: tuple[str, ...] = ()) -> None:
+    if unknown := fields.keys() - {*required, *optional}:
+        raise bad(min(unknown), "is not a known key")
+    for key in (*required, *(key for key in optional if key in fields)):
+        if type(fields.get(key)) is not (int if key in ("job", _MARK) else str):
+            raise bad(key, "is missing" if key not in fields else "has the wrong type")
+
+
+@lru_cache(maxsize=4096)
+def _cost(epsilon: str | None, rho: str | None, delta: str) -> Cost:
+    if epsilon is None and rho is None:
+        raise bad("epsilon", "is missing")
+    return Cost(LOSS.read_optional(epsilon, "epsilon"), LOSS.read_optional(rho, "rho"), LOSS.read(delta, "delta"))
+
+
+def _total(fields: dict[str, Any]) -> Total:
+    if fields[_MARK] != VERSION:
+        raise bad("", f"this dpconf reads ledgers of version {VERSION}, not {fields[_MARK]}", "Upgrade dpconf.")
+    _check_keys(fields, (_MARK, "epsilon", "delta"), ("unit", "neighbors", "order"))
+    delta, order = DELTA.read(fields["delta"], "delta"), POSITIVE.read_optional(fields.get("order"), "order")
+    if order and not (delta and float(order) > 1):
+        raise bad("order", "must be above 1, and needs a δ")
+    neighbors = read_word(fields["neighbors"], NEIGHBORS, "neighbors") if "neighbors" in fields else None
+    return Total(Filter(EPSILON.read(fields["epsilon"], "epsilon"), delta, order), fields.get("unit"), neighbors)
+
+
+def from_line(line: str) -> Record:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            fix = "Keep the lines of both sides, since both were spent, and delete only the markers."
+            raise bad("", "a merge conflict is unresolved", fix) from None
+        fields = None
+    if not isinstance(fields, dict):
+        raise bad("", "this is not a line of a ledger")
+    if _MARK in fields:
+        return _total(fields)
+    if "committed_config" in fields:
+        _check_keys(fields, ("committed_config",))
+        return Commitment(fields["committed_config"])
+    _check_keys(fields, ("time", "run", "source", "name", "delta"), ("epsilon", "rho", "job"))
+    cost = _cost(fields.get("epsilon"), fields.get("rho"), fields["delta"])
+    return Spending(fields["name"], fields["source"], cost, fields.get("job"), fields["time"], fields["run"])

@@ -1,0 +1,131 @@
+"""A ledger in words, as tables and as JSON."""
+
+from collections import Counter
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dpconf.accounting.filters import Cost
+from dpconf.ledger.book import Ledger
+from dpconf.ledger.records import Spending
+from dpconf.numbers import counted, float_down, float_up, show, show_down, show_up
+from dpconf.report.machine import finite
+from dpconf.report.table import Table, percent
+
+if TYPE_CHECKING:
+    from dpconf.report.charts import Chart
+
+_MOST_POINTS = 120
+
+
+def _room(ledger: Ledger) -> Cost:
+    """What one more release of any sort may cost, with None for what is not open to it."""
+    epsilon, rho, delta = ledger.filter.room(ledger.costs)
+    if delta < 0:
+        return Cost()
+    return Cost(epsilon if epsilon and epsilon > 0 else None, rho if rho and rho > 0 else None, delta)
+
+
+def _planned_runs(ledger: Ledger) -> dict[str, int | None]:
+    """The runs that each job of the committed plan has left; None for a stream."""
+    jobs = enumerate(ledger.jobs if ledger.follows_plan else ())
+    return {job.name: None if job.is_endless else job.runs - ledger.job_runs[number] for number, job in jobs}
+
+
+def _left(ledger: Ledger) -> str:
+    if not ledger.is_covered:
+        return "nothing: the total is overspent"
+    if planned := {name: runs for name, runs in _planned_runs(ledger).items() if runs != 0}:
+        counts = set(planned.values())
+        most = "endless runs" if None in counts else counted(max(filter(None, counts)), "run")
+        return f"{'up to ' * (len(counts) > 1)}{most} of {counted(len(planned), 'planned release')}"
+    room = _room(ledger)
+    options = [f"{name} = {show_down(value, 4)}" for name, value in zip("ερ", room[:2], strict=True) if value]
+    delta = f", with δ = {show_down(room.delta, 3)}" if room.delta else ""
+    return " or ".join(options) + delta if options else "nothing"
+
+
+def method(ledger: Ledger) -> str:
+    return "committed plan" if ledger.committed else "zCDP filter" if ledger.filter.order else "basic filter"
+
+
+def ledger_facts(ledger: Ledger, *, is_new: bool = False) -> list[tuple[str, str]]:
+    total = ledger.total.filter
+    whose = f" for each {ledger.total.unit}" if ledger.total.unit else ""
+    return [
+        ("Ledger", ledger.name + " (new: keep it with the config)" * is_new),
+        ("Total", f"ε = {show(total.epsilon)} at δ = {show(total.delta)}{whose}, kept as a {method(ledger)}"),
+        ("Spent", f"ε ≤ {show_up(ledger.spent, 4)}: {percent(ledger.spent / total.epsilon)} of it"),
+        ("Left", _left(ledger)),
+    ]
+
+
+def cost_text(cost: Cost) -> str:
+    loss = f"ε = {show_up(cost.epsilon, 4)}" if cost.epsilon is not None else f"ρ = {show_up(cost.rho or 0.0, 4)}"
+    return loss + (f", δ = {show_up(cost.delta, 3)}" if cost.delta else "")
+
+
+def entries_table(ledger: Ledger) -> Table:
+    """Equal entries share a row. The latest come first."""
+    runs, latest = Counter[tuple[str, str, Cost]](), dict[tuple[str, str, Cost], str]()
+    for entry in reversed(ledger.entries):
+        runs[key := (entry.source, entry.name, entry.cost)] += 1
+        latest.setdefault(key, entry.time)
+    rows = [(latest[key], *key[:2], cost_text(key[2]), f"{count:,}") for key, count in runs.items()]
+    return Table(("Last run", "Source", "Release", "Cost of a run", "Runs"), rows, 4)
+
+
+class LedgerView:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self.facts = ledger, ledger_facts(ledger)
+
+    @cached_property
+    def _points(self) -> list[tuple[Spending, float]]:
+        return self._ledger.trajectory(_MOST_POINTS)
+
+    @cached_property
+    def entries(self) -> Table:
+        return replace(table := entries_table(self._ledger), rows=table.rows[:_MOST_POINTS])
+
+    @property
+    def trajectory(self) -> Table:
+        budget = self._ledger.total.filter.epsilon
+        rows = [(one.time, one.source, show_up(epsilon, 4), percent(epsilon / budget)) for one, epsilon in self._points]
+        return Table(("Time", "Source", "Cumulative ε", "Total used"), rows, 2)
+
+    @cached_property
+    def charts(self) -> "dict[str, Chart]":
+        from dpconf.report.data_charts import draw_spending
+
+        return draw_spending(self._points, float(self._ledger.total.filter.epsilon))
+
+
+def trajectory_json(ledger: Ledger) -> list[dict[str, object]]:
+    points = ledger.trajectory(_MOST_POINTS)
+    return [{"time": entry.time, "source": entry.source, "epsilon": finite(epsilon)} for entry, epsilon in points]
+
+
+def _cost_json(cost: Cost, *, up: bool) -> dict[str, float | None]:
+    def rounded(value: Fraction | None) -> float | None:
+        return None if value is None else float_up(value) if up else float_down(value)
+
+    return {key: rounded(value) for key, value in cost._asdict().items()}
+
+
+def ledger_json(ledger: Ledger) -> dict[str, object]:
+    total = ledger.total
+    limits = {"epsilon": total.filter.epsilon, "delta": total.filter.delta}
+    return {
+        "file": ledger.name,
+        "total": {"unit": total.unit, "neighbors": total.neighbors} | limits,
+        "method": method(ledger),
+        "spent": {"epsilon": finite(ledger.spent), "delta": total.filter.delta},
+        "left": _cost_json(_room(ledger), up=False) | {"planned_runs": _planned_runs(ledger)},
+        "covered": ledger.is_covered,
+    }
+
+
+def entries_json(ledger: Ledger) -> list[dict[str, object]]:
+    costs = {cost: _cost_json(cost, up=True) for cost in ledger.costs}
+    return [{"time": one.time, "source": one.source, "name": one.name, **costs[one.cost]} for one in ledger.entries]

@@ -1,0 +1,128 @@
+"""Released tables for the terminal, as CSV and as JSON. Nothing here comes from the data but the noisy answers."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+
+from dpconf import __version__
+from dpconf.numbers import counted, show
+from dpconf.report import terminal
+from dpconf.report.audit_json import release_json
+from dpconf.report.ledger import ledger_facts, ledger_json
+from dpconf.report.machine import dumps
+from dpconf.report.table import Table
+
+if TYPE_CHECKING:
+    from dpconf.data.release import PrivateTable, Publication
+
+_COVERAGE = "Intervals cover the noise, not clipping or rows dropped by the bounds; dpconf simulate measures those."
+_NUMBERS = ("value", "low95", "high95")
+#: Laying out a table costs about 0.3 ms a row, so longer ones go out as plain lines.
+_LONGEST_LAID_OUT = 2_000
+
+
+def _number(value: float | str | None) -> int | float | str | None:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def _inert(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    is_formula = re.match(r"\s*[=+\-@＝＋－＠]|[\t\r]", text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+    return f"'{text}" if is_formula else text
+
+
+def _csv(rows: Iterable[Sequence[float | str | None]]) -> str:
+    writer = csv.writer(content := io.StringIO(), lineterminator="\n")
+    writer.writerows([_inert(cell) if isinstance(cell, str) else _number(cell) for cell in row] for row in rows)
+    return content.getvalue()
+
+
+def _remarks(table: "PrivateTable") -> list[str]:
+    return [*table.leaf.remarks, *table.leaf.query.remarks]
+
+
+def tables_csv(tables: Sequence["PrivateTable"]) -> str:
+    """One row for each answer, with a column for everything that any table is grouped by."""
+    headings = list(dict.fromkeys(heading for table in tables for heading in table.leaf.query.headings))
+    own = ("release", "measure", *_NUMBERS, "note")
+    rows: list[Sequence[float | str | None]] = [
+        (*own[:2], *(f"{heading} (group)" if heading in own else heading for heading in headings), *own[2:])
+    ]
+    for table in tables:
+        query, note = table.leaf.query, " ".join(_remarks(table))
+        places = [query.headings.index(heading) if heading in query.headings else None for heading in headings]
+        rows += [
+            (table.leaf.name, query.measure, *("" if n is None else labels[n] for n in places), *numbers, note)
+            for labels, *numbers in table.answers
+        ]
+    return _csv(rows)
+
+
+def publication_json(publication: "Publication") -> str:
+    def table_json(table: "PrivateTable") -> dict[str, object]:
+        query = table.leaf.query
+        rows = [
+            {"group": dict(zip(query.headings, labels, strict=True))}
+            | dict(zip(_NUMBERS, map(_number, rest), strict=True))
+            for labels, *rest in table.answers
+        ]
+        described = release_json(query.release, 1) | {"name": table.leaf.name, "measure": query.measure}
+        return described | {"notes": _remarks(table), "rows": rows}
+
+    audit, charge = publication.audit, publication.charge
+    head = {"dpconf": __version__, "file": audit.plan.source.name, "sha256": audit.plan.source.digest}
+    spending = {"claim": dict(audit.claim), "ledger": charge and ledger_json(charge.after)}
+    return dumps(head | spending | {"note": _COVERAGE, "releases": list(map(table_json, publication.tables))})
+
+
+def _shown(table: "PrivateTable", most_rows: int | None) -> Table:
+    """Numbers get the decimals that their interval, or their grid, makes worth reading."""
+    query = table.leaf.query
+    widths = [high - low for _, _, low, high in table.answers if low is not None and high is not None]
+    decimals = max(0, min(2 - math.floor(math.log10(min(widths) or 1)), 12)) if widths else 0
+    if query.grid:
+        decimals = len(show(query.grid % 1, 15).partition(".")[2]) if query.grid > 1e-4 else decimals
+
+    def text(value: float | str) -> str:
+        return value if isinstance(value, str) else f"{value:z,.{decimals}f}" if widths else show(value, 12)
+
+    rows = [
+        (*labels, text(value), *([] if low is None or high is None else [f"{text(low)} to {text(high)}"]))
+        for labels, value, low, high in table.answers[:most_rows]
+    ]
+    return Table((*query.headings, query.measure, *["95% interval"] * bool(widths)), rows, len(query.headings))
+
+
+def publication_text(publication: "Publication", most_rows: int | None) -> Iterator[RenderableType]:
+    for table in publication.tables:
+        yield terminal.plain(table.leaf.name, "bold")
+        shown = _shown(table, most_rows)
+        if len(shown.rows) > _LONGEST_LAID_OUT:
+            yield terminal.lines(shown)
+        else:
+            yield terminal.table(shown) if shown.rows else terminal.indented("No group reaches the threshold.")
+        left_out = len(table.answers) - len(shown.rows)
+        notes = [f"… and {counted(left_out, 'more row')}."] * bool(left_out) + _remarks(table)
+        yield from (*(terminal.indented(note, "dim") for note in notes), "")
+    yield from (terminal.plain(_COVERAGE, "dim"), "")
+
+
+def spending_text(publication: "Publication") -> RenderableType:
+    if (charge := publication.charge) is None:
+        return terminal.plain("No ledger was kept. Each run loses more privacy, and nothing counts this one.", "yellow")
+    runs = {
+        f"{done + 1:,} of {job.runs:,}"
+        if done < job.runs and not job.is_endless
+        else f"{done + 1:,}" + (" (beyond the plan, but within the budget)" * (not job.is_planned(done)))
+        for job, done in charge.due
+    }
+    facts = ledger_facts(charge.after, is_new=len(charge.records) > len(charge.due) == len(charge.after.entries))
+    facts += [("Run", runs.pop())] if len(runs) == 1 else []
+    if charge.finished:
+        facts.append(("Not run", f"{', '.join(job.name for job in charge.finished)}: no planned run is left"))
+    return terminal.facts(facts)

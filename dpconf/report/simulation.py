@@ -1,0 +1,186 @@
+"""A simulation in words and tables, for every format."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dpconf.numbers import counted, show
+from dpconf.report.table import Table, figure, percent
+
+if TYPE_CHECKING:
+    from dpconf.data.simulation.clipping import Clipping
+    from dpconf.data.simulation.run import Simulation
+    from dpconf.data.simulation.study import Study
+    from dpconf.report.charts import Chart
+
+NOT_PRIVATE = (
+    "These figures come from the data without protection. If the file is private, so are they: do not share them, "
+    "and do not take bounds or categories from them. No budget was spent."
+)
+_BARS = " ▁▂▃▄▅▆▇█"
+_HEAVY_TAILS, _SKEWED, _MOST_CHARTED = 3, 1, 12
+
+
+def _figure(value: float) -> str:
+    return "–" if math.isnan(value) else figure(value if abs(value) > 1e-12 else 0.0)
+
+
+def _between(ends: tuple[float, float] | None) -> str:
+    return f"{_figure(ends[0])} to {_figure(ends[1])}" if ends else "–"
+
+
+def _shape(found: "Clipping") -> str:
+    tails = "heavy tails" if found.excess_kurtosis > _HEAVY_TAILS else "a long tail" * (abs(found.skew) > _SKEWED)
+    outside = [f"{percent(share)} {side}" for share, side in ((found.below, "below"), (found.above, "above")) if share]
+    effect = f"{' and '.join(outside)} the bounds, which moves the overall mean by {_figure(found.mean_shift)}"
+    lesson = f" With {tails}, a few rows carry much of the total: tight bounds bias it, and wide ones add noise."
+    return (
+        f"{found.column} has skew {found.skew:z.2f} and excess kurtosis {found.excess_kurtosis:z.2f}. "
+        f"{f'Of its values, {effect}' if outside else 'No value lies outside the bounds'}.{lesson * bool(tails)}"
+    )
+
+
+def _advice(found: "Clipping", kind: str) -> str:
+    if not found.best_rmse < 0.95 * found.rmse:
+        return "No other bounds that were tried give 5% less error."
+    center = f", center {show(found.best_center)}" * (kind != "sum")
+    return (
+        f"lower {show(found.best_bounds[0])}, upper {show(found.best_bounds[1])}{center} would give an RMSE of "
+        f"{_figure(found.best_rmse)}, not {_figure(found.rmse)}, at the same privacy."
+    )
+
+
+@dataclass
+class StudyView:
+    study: "Study"
+    #: What the ids of its charts start with; None if it gets no charts.
+    anchor: str | None
+
+    @property
+    def name(self) -> str:
+        return self.study.leaf.name
+
+    @property
+    def errors(self) -> Table:
+        study = self.study
+        parts = {
+            "noise": study.noise,
+            "clipping and rounding": study.clipping,
+            "contribution bounds": study.contribution_bounds,
+        }
+        rows = [(name, _figure(part.bias), _figure(part.rmse)) for name, part in parts.items()]
+        total = ("together", _figure(sum(part.bias for part in parts.values())), _figure(math.sqrt(study.mse)))
+        return Table(("Error from", "Bias", "RMSE"), [*rows, total], marked=frozenset({len(rows)}))
+
+    @property
+    def histogram(self) -> str:
+        edges, shares = self.study.histogram
+        if not shares:
+            return "No answer is ever shown."
+        bars = "".join(_BARS[math.ceil(share / max(shares) * (len(_BARS) - 1))] for share in shares)
+        return f"{_figure(edges[0])} {bars} {_figure(edges[-1])}"
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        study, release = self.study, self.study.leaf.query.release
+        facts = [("Rows", f"{study.rows:,}, of which {study.rows_lost:,} are lost to contribution bounds")]
+        if study.hidden:
+            facts.append(("Hidden", f"{figure(study.hidden)} of {counted(study.answer_count, 'group')}, on average"))
+        moves = f"{_figure(study.local_sensitivity)} local, {_figure(study.global_sensitivity)} global"
+        facts.append(("Sensitivity", f"{moves}, for one answer. The local one is a diagnostic and never sets noise."))
+        if study.shape:
+            facts += [("Shape", _shape(study.shape)), ("Best bounds", _advice(study.shape, release.kind.name))]
+        return facts + [("Note", remark) for remark in study.leaf.remarks]
+
+    @property
+    def families(self) -> Table:
+        found = self.study.families
+        rows = [(f.mechanism, f.noise, figure(f.epsilon), show(f.delta), _figure(f.rmse)) for f in found]
+        best = frozenset(n for n, family in enumerate(found) if family.rmse < found[1 - n].rmse)
+        return Table(("At equal privacy", "Noise", "ε alone", "δ", "RMSE"), rows, 2, best)
+
+    @property
+    def answers(self) -> Table:
+        query, hides = self.study.leaf.query, bool(self.study.hidden)
+        rows = [
+            (
+                *one.labels,
+                _figure(one.truth),
+                _between(one.sampling),
+                _between(one.released),
+                *[percent(one.shown)] * hides,
+            )
+            for one in self.study.answers
+        ]
+        measure = "rows of the pick" if query.kind.name == "select" else query.measure
+        headers = (*query.headings, measure, "Sampling, 95%", "Released, 95%", *["Shown"] * hides)
+        return Table(headers, rows, len(query.headings))
+
+    @property
+    def left_out(self) -> str:
+        more = self.study.answer_count - len(self.study.answers)
+        return f"Not listed: {counted(more, 'answer')}." * bool(more)
+
+    @cached_property
+    def charts(self) -> "dict[str, Chart]":
+        from dpconf.report.data_charts import draw_study
+
+        return draw_study(self.study, self.anchor) if self.anchor else {}
+
+
+class SimulationView:
+    notice = NOT_PRIVATE
+
+    def __init__(self, simulation: "Simulation") -> None:
+        self._simulation, self.warnings = simulation, simulation.warnings
+        self.studies = [
+            StudyView(study, f"study-{number}" if number < _MOST_CHARTED else None)
+            for number, study in enumerate(simulation.studies)
+        ]
+
+    @property
+    def method(self) -> str:
+        from dpconf.data.simulation.bootstrap import RESAMPLES
+
+        found = self._simulation
+        return (
+            f"{found.file}: {counted(found.rows, 'row')} of {counted(found.units, 'unit')}. Up to "
+            f"{max(study.trials for study in found.studies):,} draws of noise and {RESAMPLES:,} bootstrap resamples, "
+            f"with seed {found.seed}."
+        )
+
+    @property
+    def summary(self) -> Table:
+        def row(study: "Study") -> tuple[str, ...]:
+            errors = study.mse_without_noise, study.mse, math.sqrt(study.mse), study.absolute_error
+            relative = "–" if math.isnan(study.relative_error) else percent(study.relative_error)
+            return study.leaf.name, *map(_figure, errors), relative
+
+        headers = ("Release", "MSE without noise", "MSE with noise", "RMSE", "Absolute error", "Relative error")
+        return Table(headers, list(map(row, self._simulation.studies)))
+
+
+def _strict(value: object) -> object:
+    """The value with null for every number that is not finite."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _study_json(study: "Study") -> object:
+    query = study.leaf.query
+    found = {"name": study.leaf.name, "kind": query.kind.name} | vars(study) | {"rmse": math.sqrt(study.mse)}
+    del found["leaf"]
+    found |= {cause: getattr(study, cause)._asdict() for cause in ("noise", "clipping", "contribution_bounds")}
+    found |= {"histogram": dict(zip(("edges", "shares"), study.histogram, strict=True))}
+    found |= {"families": list(map(asdict, study.families)), "shape": study.shape and asdict(study.shape)}
+    return _strict(found | {"answers": list(map(asdict, study.answers))})
+
+
+def simulation_json(simulation: "Simulation") -> dict[str, object]:
+    head = {"private": False, "notice": f"Not private. {NOT_PRIVATE}"} | vars(simulation)
+    del head["studies"]
+    return head | {"releases": list(map(_study_json, simulation.studies))}

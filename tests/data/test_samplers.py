@@ -1,0 +1,87 @@
+"""The secure samplers against their laws. They take no seed, so each test fails by chance once in 10⁸ runs."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dpconf.data.samplers import SecureSampler, fine_step
+from dpconf.data.simulation.samplers import MonteCarlo
+from dpconf.data.tally import Tally
+from dpconf.plan.channel import Noise
+from dpconf.plan.mechanisms import MECHANISMS
+
+DRAWS, CHANCE = 40_000, 1e-8
+SAMPLERS = pytest.mark.parametrize("sampler", [SecureSampler(), MonteCarlo(np.random.default_rng(0), 1)])
+
+
+def fit(counts, weights):
+    return stats.chisquare(counts, np.sum(counts) * np.array(weights) / np.sum(weights)).pvalue
+
+
+@SAMPLERS
+@pytest.mark.parametrize(("name", "law"), [("laplace", stats.laplace), ("gaussian", stats.norm)])
+@pytest.mark.parametrize("size", [Fraction(7, 3), Fraction(1, 10**9), Fraction(10**12)])
+def test_continuous_noise(sampler, name, law, size):
+    draws = sampler.noised([0] * DRAWS, fine_step(size, size), MECHANISMS[name], size)[0] / float(size)
+    edges = law.ppf(np.linspace(0, 1, 41))
+    counts = np.histogram(draws, edges)[0]
+    assert fit(counts, np.diff(law.cdf(edges))) > CHANCE
+    assert fit(counts, np.diff(law.cdf(edges, scale=1.1))) < CHANCE
+
+
+@SAMPLERS
+@pytest.mark.parametrize(
+    ("name", "mass"),
+    [
+        ("discrete-laplace", lambda steps, width: np.exp(-np.abs(steps) / width)),
+        ("discrete-gaussian", lambda steps, width: np.exp(-((steps / width) ** 2) / 2)),
+    ],
+)
+@pytest.mark.parametrize("width", [0.7, 4])
+def test_discrete_noise_on_a_grid(sampler, name, mass, width):
+    grid, steps, reach = Fraction(1, 4), np.arange(-400, 401), math.ceil(2 * width)
+    draws = sampler.noised([3] * DRAWS, grid, MECHANISMS[name], Fraction(width) * grid)[0] * 4 - 3
+    assert (draws == np.rint(draws)).all()
+    counts = np.bincount(draws.astype(int).clip(-reach, reach) + reach)
+    right, wrong = (np.bincount(steps.clip(-reach, reach) + reach, mass(steps, w)) for w in (width, 1.1 * width))
+    assert fit(counts, right) > CHANCE > fit(counts, wrong)
+
+
+def test_laplace_noise_is_the_middle_of_the_step_that_a_continuous_draw_falls_in():
+    draws = SecureSampler().noised([0] * DRAWS, Fraction(1), MECHANISMS["laplace"], Fraction(3, 2))[0]
+    assert (draws % 1 == 0.5).all()
+    edges = np.array([-np.inf, *range(-5, 6), np.inf])
+    assert fit(np.histogram(draws, edges)[0], np.diff(stats.laplace.cdf(edges, scale=1.5))) > CHANCE
+
+
+def test_the_pick_is_the_exponential_mechanism_even_on_huge_scores():
+    scores = 10**15 + np.array([0, 2, 4, 5])
+    counts = np.bincount([SecureSampler().chosen(scores, Fraction(2))[0] for _ in range(12_000)])
+    assert fit(counts, np.exp((scores - 10**15) / 2)) > CHANCE > fit(counts, np.exp((scores - 10**15) / 1.6))
+
+
+def test_a_sample_has_its_rate():
+    drawn = int(SecureSampler().sample(10**6, Fraction(3, 100)).sum())
+    assert stats.binomtest(drawn, 10**6, 0.03).pvalue > CHANCE > stats.binomtest(drawn, 10**6, 0.033).pvalue
+
+
+class Spy:
+    def noised(self, steps, step, mechanism, amount):
+        return [value * step for value in steps]
+
+
+@pytest.mark.parametrize("high", [Fraction(1, 3), Fraction(10**30), Fraction(1, 10**20)])
+def test_one_row_moves_an_exact_sum_by_no_more_than_its_bound(high):
+    terms = np.random.default_rng(0).uniform(0.5, 1, 300_000) * float(high)
+
+    def total(values):
+        tally = Tally(Noise(MECHANISMS["laplace"], high), -high / 7, high, None)
+        tally.add(np.zeros(len(values), int), values)
+        return tally.noised(np.zeros(1, int), Spy())[0]
+
+    assert total(terms) == total(terms[::-1]) == pytest.approx(terms.sum(), rel=1e-9)
+    assert high * Fraction(999_999, 10**6) < total(np.append(terms, float(high) * 2)) - total(terms) <= high
+    assert total(np.append(terms, -float(high))) - total(terms) >= -high / 7
