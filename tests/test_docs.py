@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import shutil
 
 import pytest
 from helpers import ROOT, plan_of
@@ -23,12 +24,17 @@ def blocks(language):
     ]
 
 
-@pytest.mark.parametrize("block", blocks("console"))
-def test_commands_print_what_is_shown(dpconf, block):
-    for example in block.split("$ dpconf ")[1:]:
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text("utf-8")], ids=lambda page: page.stem
+)
+def test_commands_print_what_is_shown(dpconf, page):
+    """A page's commands run one after another, in one folder."""
+    shutil.copytree(ROOT / "sample_configs", "sample_configs")
+    session = "".join(re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    for example in session.replace("\\\n", " ").split("$ dpconf ")[1:]:
         arguments, shown = example.split("\n", 1)
-        result = dpconf(arguments.replace("sample_configs/", f"'{ROOT}'/sample_configs/"))
-        printed = result.out.replace(f"{ROOT}/", "")
+        result = dpconf(arguments)
+        printed = result.out + result.err * (result.code == 1)
         assert result.code in (0, 1)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 

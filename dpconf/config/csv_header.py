@@ -22,7 +22,7 @@ class Header(NamedTuple):
 
 def name_key(name: str) -> str:
     """What is left of a column's name once letter case and stray spaces are ignored."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def open_csv(path: Path, encoding: str = "utf-8") -> TextIO:

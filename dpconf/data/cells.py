@@ -34,11 +34,12 @@ def macros(delimiter: str, decimal: str | None) -> str:
                 THEN nullif(nfc_normalize(trim(regexp_replace(restored(x), '[\s\p{{Z}}\x{{feff}}]+', ' ', 'g'))), '')
             END;
         CREATE MACRO plain_number(x) AS coalesce({settled} try_cast(replace(x, ',', '.') AS DOUBLE));
-        CREATE MACRO dressed_number(x) AS
-            coalesce(plain_number(replace(x, chr(8722), '-')), CASE {unambiguous} END);
+        CREATE MACRO undressed(x) AS
+            translate(regexp_replace(tidy(x), ' ?\p{{Sc}} ?', ''), '−０１２３４５６７８９．，－', '-0123456789.,-');
+        CREATE MACRO any_number(x) AS coalesce(plain_number(x), CASE {unambiguous} END);
         CREATE MACRO number(x) AS coalesce(
             plain_number(x),
-            CASE WHEN regexp_matches(x, '\d') THEN list_transform([tidy(x)], lambda y: dressed_number(y))[1] END);
+            CASE WHEN regexp_matches(x, '\p{{Nd}}') THEN list_transform([undressed(x)], lambda y: any_number(y))[1] END);
     """
 
 

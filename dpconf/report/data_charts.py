@@ -34,7 +34,7 @@ def _bounds(axes: Axes, study: "Study") -> str | None:
     axes.set(xlabel="upper bound", ylabel="RMSE", ylim=(0, 2.5 * shape.rmse))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.ticklabel_format(axis="y", scilimits=(-3, 5))
-    axes.legend(loc="upper right")
+    axes.legend(loc="lower right")
     return "Total error against the upper bound (not private)"
 
 

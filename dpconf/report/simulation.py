@@ -32,7 +32,9 @@ def _between(ends: tuple[float, float] | None) -> str:
 
 def _shape(found: "Clipping") -> str:
     tails = "heavy tails" if found.excess_kurtosis > _HEAVY_TAILS else "a long tail" * (abs(found.skew) > _SKEWED)
-    outside = [f"{percent(share)} {side}" for share, side in ((found.below, "below"), (found.above, "above")) if share]
+    outside = [
+        f"{percent(share)} lie {side}" for share, side in ((found.below, "below"), (found.above, "above")) if share
+    ]
     effect = f"{' and '.join(outside)} the bounds, which moves the overall mean by {_figure(found.mean_shift)}"
     lesson = f" With {tails}, a few rows carry much of the total: tight bounds bias it, and wide ones add noise."
     return (

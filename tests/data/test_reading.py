@@ -45,6 +45,7 @@ def read(path, content=None, **dataset):
         '"town","pay","note"\n"Århus","1 234,5","say ""a"""\n "New York, NY", "-2",b\n"7","NaN",""\n',
         'note,town,pay\n"two\nlines",Århus,1234.5\n"x\n7,7,7\n","New York, NY",-2\n5" by 6",7,\n',
         '"long\nnote"|town|pay\n|Århus|1234,5\n"oops|New York, NY|-2\n|7|1e999\n',
+        'town,pay\nÅrhus,"$1,234.50"\n"New York, NY",-２ €\n７,12 kg\n',
         CLEAN.encode().replace(b",a", b",\xff\x00"),
     ],
 )

@@ -31,5 +31,5 @@ def interval(resampled: Floats) -> tuple[float, float] | None:
     """The middle 95%, over the resamples that have an answer."""
     if not len(found := resampled[~np.isnan(resampled)]):
         return None
-    low, high = np.quantile(found, (0.025, 0.975))
+    low, high = np.quantile(found, (0.025, 0.975), method="nearest")
     return float(low), float(high)
