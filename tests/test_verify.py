@@ -187,6 +187,6 @@ def test_what_the_checker_cannot_prove_exits_3(dpconf, monkeypatch):
 
 
 def test_without_the_extra_it_says_how_to_install_it(dpconf, monkeypatch):
-    monkeypatch.setattr("dpconf.audit.verification.find_spec", lambda name: None)
+    monkeypatch.setattr("dpconf.extras.find_spec", lambda name: None)
     result = dpconf("audit c.yaml --verify")
     assert (result.code, "'.[verify]'" in result.err) == (2, True)

@@ -39,7 +39,8 @@ def macros(delimiter: str, decimal: str | None) -> str:
         CREATE MACRO any_number(x) AS coalesce(plain_number(x), CASE {unambiguous} END);
         CREATE MACRO number(x) AS coalesce(
             plain_number(x),
-            CASE WHEN regexp_matches(x, '\p{{Nd}}') THEN list_transform([undressed(x)], lambda y: any_number(y))[1] END);
+            CASE WHEN regexp_matches(x, '\p{{Nd}}')
+                THEN list_transform([undressed(x)], lambda y: any_number(y))[1] END);
     """
 
 
