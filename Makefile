@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench sweep
+.PHONY: demo test lint bench sweep test-exports
 
 $(VENV)/.installed-%: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -27,11 +27,20 @@ lint: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/timings.py
 
-# dp-accounting pins packages that conflict with dpconf's, so the peers live apart.
-.peers/.installed:
-	$(PYTHON) -m venv .peers
-	.peers/bin/python -m pip install --quiet dp-accounting prv-accountant
+# The other libraries pin packages that conflict with dpconf's and with each other's, so each lives apart.
+# Tumult needs Java, and a Python below 3.13.
+PEERS ?= .peers
+PACKAGES_accountants := dp-accounting==0.7.0 prv-accountant==0.2.0
+PACKAGES_opacus := torch==2.13.0 opacus==1.6.0
+PACKAGES_tumult := tmlt.analytics==0.21.0
+
+$(PEERS)/%/.installed:
+	$(PYTHON) -m venv $(PEERS)/$*
+	$(PEERS)/$*/bin/python -m pip install --quiet $(PACKAGES_$*)
 	touch $@
 
-sweep: $(VENV)/.installed-dev .peers/.installed
-	$(BIN)/python benchmarks/sweep.py --peers .peers/bin/python
+sweep: $(VENV)/.installed-dev $(PEERS)/accountants/.installed
+	$(BIN)/python benchmarks/sweep.py --peers $(PEERS)/accountants/bin/python
+
+test-exports: $(VENV)/.installed-dev $(foreach name,accountants opacus tumult,$(PEERS)/$(name)/.installed)
+	DPCONF_PEERS=$(abspath $(PEERS)) $(BIN)/python -m pytest --quiet tests/exports

@@ -1,31 +1,44 @@
 """Configure and audit differential privacy."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from dpconf.lazy import lazy_names
+
 if TYPE_CHECKING:
+    from dpconf import mechanisms as mechanisms
+    from dpconf import ml as ml
     from dpconf.accounting.bound import Bound
+    from dpconf.aggregation import sensitivity
     from dpconf.api import compute_epsilon, solve_sigma
+    from dpconf.budget import Budget
     from dpconf.configurator import DPConfigurator
-    from dpconf.errors import InputError
+    from dpconf.errors import BudgetExceeded, InputError
 
 __version__ = "0.1.0"
-__all__ = ["Bound", "DPConfigurator", "InputError", "__version__", "compute_epsilon", "solve_sigma"]
-
-# Names resolve on first use, so that `import dpconf` and `dpconf --help` load nothing numeric.
-_HOMES = {
-    "Bound": "dpconf.accounting.bound",
-    "DPConfigurator": "dpconf.configurator",
-    "InputError": "dpconf.errors",
-    "compute_epsilon": "dpconf.api",
-    "solve_sigma": "dpconf.api",
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'dpconf' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__ = [
+    "Bound",
+    "Budget",
+    "BudgetExceeded",
+    "DPConfigurator",
+    "InputError",
+    "__version__",
+    "compute_epsilon",
+    "sensitivity",
+    "solve_sigma",
+]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "accounting.bound": ("Bound",),
+        "aggregation": ("sensitivity",),
+        "api": ("compute_epsilon", "solve_sigma"),
+        "budget": ("Budget",),
+        "configurator": ("DPConfigurator",),
+        "errors": ("BudgetExceeded", "InputError"),
+        "mechanisms": (),
+        "ml": (),
+    },
+)
 
 
 def __dir__() -> list[str]:

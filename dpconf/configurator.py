@@ -1,9 +1,12 @@
 """Build, solve and audit a config from Python."""
 
+import html
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from dpconf.audit.result import Audit
 from dpconf.config import edit
@@ -11,11 +14,42 @@ from dpconf.config.nodes import parse
 from dpconf.config.schema import VERSION
 from dpconf.config.source import Source, read_source
 from dpconf.config.writer import document
-from dpconf.errors import InputError, Problem, read_word
+from dpconf.errors import InputError, Problem, bad, read_word
+from dpconf.extras import require_extra
 from dpconf.files import write_whole
-from dpconf.numbers import Numeric
-from dpconf.plan.load import load_plan
+from dpconf.numbers import Numeric, exact
+from dpconf.plan.load import load_plan, require_solved
+from dpconf.plan.model import Plan
 from dpconf.solve.solution import solve
+
+_INHERITED = ("privacy", "dataset", "defaults")
+#: Keys whose values are labels, even where they look like numbers.
+_LABELS = ("categories", "unit", "unit_column", "column", "group_by")
+
+
+def _with_numbers(value: Any) -> Any:
+    """Parsed YAML with its numbers read, so that they are not written back in quotes."""
+    if isinstance(value, dict):
+        return {key: item if key in _LABELS else _with_numbers(item) for key, item in value.items()}
+    with suppress(InputError):
+        return exact(value)
+    return value
+
+
+def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(below)
+    for key, value in above.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = _overlaid(merged[key], value)
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _plain(document: object) -> Any:
+    from dpconf.report.machine import dumps
+
+    return json.loads(dumps(document))
 
 
 class DPConfigurator:
@@ -29,25 +63,60 @@ class DPConfigurator:
     def __init__(
         self,
         *,
-        unit: str,
-        epsilon: Numeric,
-        delta: Numeric,
-        neighbors: str = "add-remove",
+        unit: str | None = None,
+        epsilon: Numeric | None = None,
+        delta: Numeric | None = None,
+        neighbors: str | None = None,
         name: str | None = None,
         dataset: Mapping[str, object] | None = None,
         defaults: Mapping[str, object] | None = None,
+        parent: "DPConfigurator | None" = None,
     ) -> None:
+        """What is left out comes from `parent`, key by key: its claim, facts and defaults, but not its releases.
+
+        Without a parent, `unit`, `epsilon` and `delta` are required, and `neighbors` is add-remove.
+        """
         privacy = {"unit": unit, "neighbors": neighbors, "epsilon": epsilon, "delta": delta}
-        header = {"version": VERSION, "name": name, "privacy": privacy, "dataset": dataset, "defaults": defaults}
+        above = (
+            {key: value for key, value in parse(parent.to_yaml(), []).data().items() if key in _INHERITED}
+            if parent
+            else {}
+        )
+        start = {"version": VERSION, "name": name, "privacy": dict.fromkeys(privacy) | {"neighbors": "add-remove"}}
+        header = _overlaid(
+            _overlaid(start, _with_numbers(above)), {"privacy": privacy, "dataset": dataset, "defaults": defaults}
+        )
+        if missing := [key for key, value in header["privacy"].items() if value is None]:
+            raise TypeError(f"DPConfigurator() needs {', '.join(missing)}, or a parent")
         self._source = Source(document(header))
         self._home: Path | None = None
 
     @classmethod
+    def _of(cls, source: Source, home: Path | None) -> Self:
+        config = cls.__new__(cls)
+        config._source, config._home = load_plan(source).source, home
+        return config
+
+    @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a config file. Its comments and layout survive `solve` and `save`."""
-        config = cls.__new__(cls)
-        config._source, config._home = load_plan(read_source(Path(path))).source, Path(path).resolve()
-        return config
+        return cls._of(read_source(Path(path)), Path(path).resolve())
+
+    @classmethod
+    def from_yaml(cls, text: str) -> Self:
+        return cls._of(Source(text), None)
+
+    @property
+    def plan(self) -> Plan:
+        return load_plan(self._source)
+
+    @property
+    def releases(self) -> list[dict[str, Any]]:
+        """Each solved release's `mechanism`, noise, `rmse` and `interval95`, as in the JSON report."""
+        from dpconf.report.audit_json import release_json
+
+        require_solved(plan := self.plan)
+        return list(_plain([release_json(*leaf) for leaf in plan.lifetimes()]))
 
     def add(self, name: str, *, kind: str, **keys: object) -> Self:
         """Append a release, with the keys that a config would give it. Leave out the noise for `solve` to find."""
@@ -57,17 +126,55 @@ class DPConfigurator:
 
     def solve(self, *, least_epsilon: bool = False) -> Self:
         """Pick the open mechanisms and noise: for the least error, or for the least ε that meets the targets."""
-        self._source = solve(load_plan(self._source), least_epsilon=least_epsilon).plan.source
+        self._source = solve(self.plan, least_epsilon=least_epsilon).plan.source
         return self
 
     def audit(self, *, verify: bool = False) -> Audit:
         """The result has `.verdict`, `.epsilon` (with `.lower` and `.upper`) and `.findings`."""
-        return Audit(load_plan(self._source), verify=verify)
+        return Audit(self.plan, verify=verify)
 
     def report(self, format: Literal["markdown", "html", "json", "sarif"] = "markdown") -> str:
         from dpconf.report.formats import DOCUMENTS, Report
 
         return DOCUMENTS[read_word(format, DOCUMENTS, "format")](Report([self.audit()]))
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the report, in a frame that keeps its styles to itself; or the text, until it is solved."""
+        try:
+            page = html.escape(self.report("html"))
+        except InputError:
+            return f"<pre>{html.escape(self.to_yaml())}</pre>"
+        return (
+            f'<iframe title="Privacy audit" sandbox srcdoc="{page}" style="width:100%;height:40rem;border:0"></iframe>'
+        )
+
+    def export(self, to: str, *, only: Sequence[str] = ()) -> str:
+        """The code that `dpconf export` writes."""
+        from dpconf.interop import export
+
+        return export(self.plan, to, only)
+
+    def simulate(self, data: str | os.PathLike[str], *, seed: int | None = None) -> dict[str, Any]:
+        """The JSON of `dpconf simulate`. It is not private."""
+        require_extra("data", "simulate")
+        from dpconf.data.simulation.run import simulate
+        from dpconf.report.simulation import simulation_json
+
+        return dict(_plain(simulation_json(simulate(self.plan, Path(data), seed))))
+
+    def release(
+        self, data: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None, only: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """The JSON of `dpconf release`. The ledger lies beside the config's file unless it is named."""
+        require_extra("data", "release")
+        from dpconf.data.release import release
+        from dpconf.ledger.store import ledger_beside
+        from dpconf.report.publication import publication_json
+
+        if not (kept := ledger or (self._home and ledger_beside(self._home))):
+            raise bad("ledger", "is missing", "Name a file for it, or save the config first.")
+        plan = load_plan(self._source.named(str(self._home or Path(kept).with_name("python"))))
+        return dict(json.loads(publication_json(release(plan, Path(data), Path(kept), only))))
 
     def to_yaml(self) -> str:
         return self._source.text

@@ -39,6 +39,12 @@ def exact(value: object, setting: str = "") -> Fraction:
     return numerator / denominator
 
 
+def simplest(number: Fraction) -> Fraction:
+    """The simple fraction, such as 1/11, that a float with these digits came from; or else the number itself."""
+    simple = number.limit_denominator(10**7)
+    return simple if float(simple) == float(number) else number
+
+
 @dataclass(frozen=True)
 class Range:
     """The values that a setting may take. The sizes keep every derived quantity inside floating point."""
@@ -103,6 +109,12 @@ def float_up(value: Fraction) -> float:
     """The nearest float that does not print below the value."""
     nearest = float(value)
     return nearest if Fraction(repr(nearest)) >= value else math.nextafter(nearest, math.inf)
+
+
+def binary_up(value: Fraction) -> float:
+    """The nearest float whose exact binary value is not below this one, for libraries that compute with it."""
+    nearest = float(value)
+    return nearest if Fraction(nearest) >= value else math.nextafter(nearest, math.inf)
 
 
 def float_down(value: Fraction) -> float:

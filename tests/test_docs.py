@@ -30,6 +30,7 @@ def blocks(language):
 def test_commands_print_what_is_shown(dpconf, page):
     """A page's commands run one after another, in one folder."""
     shutil.copytree(ROOT / "sample_configs", "sample_configs")
+    shutil.copytree(ROOT / "docs" / "examples", "docs/examples")
     session = "".join(re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
     for example in session.replace("\\\n", " ").split("$ dpconf ")[1:]:
         arguments, shown = example.split("\n", 1)
@@ -44,9 +45,11 @@ def test_configs_solve_and_hold(block):
     assert Audit(solve(plan_of(block)).plan).verdict == "holds"
 
 
-def test_python_examples():
+@pytest.mark.parametrize("page", ["python.md", "ml.md"])
+def test_python_examples(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     failed, attempted = doctest.testfile(
-        str(ROOT / "docs" / "python.md"), module_relative=False, optionflags=doctest.ELLIPSIS, encoding="utf-8"
+        str(ROOT / "docs" / page), module_relative=False, optionflags=doctest.ELLIPSIS, encoding="utf-8"
     )
     assert (failed, attempted > 5) == (0, True)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dpconf.accounting import basic, events
 from dpconf.accounting.concentrated import zcdp
 from dpconf.accounting.events import Event, terms
-from dpconf.numbers import round_near, round_up
+from dpconf.numbers import float_up, round_near, round_up
 
 _ZERO = Fraction(0)
 ORDERS = [1 + 2 ** (step / 8) for step in range(-96, 321)]
@@ -71,6 +71,12 @@ def _sum(values: Iterable[tuple[Fraction | None, int]]) -> Fraction | None:
     return total
 
 
+def added(costs: Mapping[Cost, int]) -> Cost:
+    """The sum of the ε, and that of the δ."""
+    epsilon = _sum((cost.epsilon, count) for cost, count in costs.items())
+    return Cost(epsilon, None, _sum((cost.delta, count) for cost, count in costs.items()) or _ZERO)
+
+
 def conversion(order: float, delta: Fraction) -> float:
     """What theorem `renyi-conversion` adds to a divergence of this order, rounded up."""
     tilt = order - 1
@@ -100,14 +106,14 @@ class Filter:
 
     def room(self, costs: Mapping[Cost, int]) -> Cost:
         """The largest ε or ρ, with the δ, that one more release may have. Negative or None where there is no room."""
-        added = _sum((cost.epsilon, count) for cost, count in costs.items())
-        epsilon, rho = None if added is None else self.epsilon - added, None
+        sums = added(costs)
+        epsilon, rho = None if sums.epsilon is None else self.epsilon - sums.epsilon, None
         if order := self.order:
             spent = _sum((cost.divergence(order), count) for cost, count in costs.items())
             if spent is not None:
                 left = self.epsilon - Fraction(conversion(float(order), self.delta / 2)) - spent
                 epsilon, rho = left if epsilon is None else max(epsilon, left), left / order
-        return Cost(epsilon, rho, self.spare_delta - (_sum((cost.delta, n) for cost, n in costs.items()) or 0))
+        return Cost(epsilon, rho, self.spare_delta - sums.delta)
 
     def admits(self, costs: Mapping[Cost, int]) -> bool:
         room = self.room(costs)
@@ -119,15 +125,14 @@ def running_epsilon(batches: Iterable[Counter[Cost]], delta: Fraction) -> list[f
     import numpy as np
 
     orders, divergences, found = np.array(ORDERS), np.zeros(len(ORDERS)), []
-    added: Fraction | None = _ZERO
-    left, conversions = delta, dict[Fraction, list[float]]()
+    sums, conversions = Cost(_ZERO), dict[Fraction, list[float]]()
     for batch in batches:
-        added = _sum([(added, 1), *((cost.epsilon, count) for cost, count in batch.items())])
-        left -= _sum((cost.delta, count) for cost, count in batch.items()) or 0
+        sums = added(batch + Counter([sums]))
+        left = delta - sums.delta
         for cost, count in batch.items():
             epsilon, rho = (math.inf if value is None else float(value) for value in cost[:2])
             divergences += count * np.minimum(epsilon, orders * min(rho, epsilon**2 / 2))
-        bounds = [float(round_up(added, 15))] if added is not None and left >= 0 else []
+        bounds = [float_up(sums.epsilon)] if sums.epsilon is not None and left >= 0 else []
         if left > 0:
             if left not in conversions:
                 conversions[left] = [conversion(order, left) for order in ORDERS]

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
 
 from dpconf.errors import InputError, Problem, suggest
 from dpconf.files import read_bytes
-from dpconf.numbers import COUNT, POSITIVE, RATE, show
+from dpconf.numbers import COUNT, POSITIVE, RATE, show, simplest
 from dpconf.plan.kinds.descent import Descent, Segment
 from dpconf.plan.model import Plan, Release
 
@@ -33,18 +32,13 @@ class ObservedRun:
     differences: list[str]
 
 
-def _rate(text: object) -> Fraction:
-    """Libraries store 1/235 as a float. Its last digit must not turn 60 epochs into 61."""
-    rate = RATE.read(text, "sample_rate")
-    simple = rate.limit_denominator(10**7)
-    return simple if float(simple) == float(rate) else rate
-
-
 def _segment(entry: object) -> Segment:
     values = [entry.get(field) for field in _FIELDS] if isinstance(entry, dict) else entry
     if not isinstance(values, list) or len(values) != len(_FIELDS):
         raise InputError(Problem("must be [noise multiplier, sample rate, steps]"))
-    return Segment(POSITIVE.read(values[0], _FIELDS[0]), _rate(values[1]), int(COUNT.read(values[2], _FIELDS[2])))
+    # Libraries store 1/235 as a float. Its last digit must not turn 60 epochs into 61.
+    rate = simplest(RATE.read(values[1], _FIELDS[1]))
+    return Segment(POSITIVE.read(values[0], _FIELDS[0]), rate, int(COUNT.read(values[2], _FIELDS[2])))
 
 
 def read_history(path: Path, release: str | None = None) -> History:

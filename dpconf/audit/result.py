@@ -18,6 +18,7 @@ from dpconf.audit.trajectory import Period, Point, periods, trace
 from dpconf.audit.utility import Scenario, scenarios
 from dpconf.audit.verdict import Verdict, judge
 from dpconf.audit.verification import Progress, verify_claim
+from dpconf.errors import Problem, RefusedError
 from dpconf.plan.load import require_solved
 from dpconf.plan.model import Plan, Release
 
@@ -55,6 +56,16 @@ class Audit:
             self.verdict = Verdict.NOT_ESTABLISHED
         self.change = compare_plans(baseline, self.plan) if baseline else None
         self.findings, self.waived = review(self, date.today())
+
+    def passed(self, deed: str) -> "Audit":
+        """The audit itself; or, if it fails, a refusal that says why nothing is released or exported."""
+        if not self.exit_code:
+            return self
+        outcome = "fails a rule" if self.verdict is Verdict.HOLDS else f"is {self.verdict.value}"
+        problems = [Problem(found.message, found.fix, line=found.line) for found in self.failing]
+        raise RefusedError(*problems, Problem(f"nothing is {deed}, since the claim {outcome}")).in_file(
+            self.plan.source.name
+        )
 
     def without_data(self) -> "Audit":
         twin = copy(self)

@@ -7,6 +7,7 @@ import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, show
+from dpconf.config import NEIGHBORS
 from dpconf.errors import InputError, Problem, RefusedError, bad, read_word
 
 if TYPE_CHECKING:
@@ -38,14 +39,14 @@ def _claimed_total(config: Path) -> "Total":
 
 
 def _new_total(epsilon: str | None, delta: str | None, unit: str | None, neighbors: str | None) -> "Total":
-    from dpconf.config import NEIGHBORS
     from dpconf.ledger.records import Total
     from dpconf.numbers import DELTA, EPSILON
 
     if epsilon is None or delta is None or not (unit and unit.strip()):
         raise bad("init", "needs `epsilon`, `delta` and `unit`", "They are the guarantee for all spending together.")
-    relation = read_word(neighbors or "add-remove", NEIGHBORS, "neighbors")
-    return Total.of(EPSILON.read(epsilon, "epsilon"), DELTA.read(delta, "delta"), unit.strip(), relation)
+    return Total.of(
+        EPSILON.read(epsilon, "epsilon"), DELTA.read(delta, "delta"), unit.strip(), neighbors or "add-remove"
+    )
 
 
 def _declared_cost(epsilon: str | None, delta: str | None, rho: str | None) -> "Cost":
@@ -100,17 +101,14 @@ def ledger(
     from dpconf.ledger.refusal import refusal, require_same_unit
 
     as_json, (path, config) = o.wants_json(output_format), _locate(file)
+    neighbors = neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
     if init and (record is not None or rho):
         raise bad("init", "cannot go with `record` or `rho`", "Start the ledger first.")
     if not init and record is None:
         if any((epsilon, delta, rho, unit, neighbors, force)):
             raise bad("record", "is missing", "Say what the figures are for: `record` NAME, or `init`.")
-        _print(
-            after := Ledger(str(path), _claimed_total(config))
-            if config and not path.exists()
-            else store.read_ledger(path),
-            as_json,
-        )
+        after = Ledger(str(path), _claimed_total(config)) if config and not path.exists() else store.read_ledger(path)
+        _print(after, as_json)
         raise typer.Exit(not after.is_covered)
 
     with store.locked(path) as before:
@@ -120,10 +118,14 @@ def ledger(
         if before is None:
             if not (init or config):
                 raise InputError(Problem("there is no such ledger", "Start it with --init.", file=str(path)))
-            total = _claimed_total(config) if config and not init else _new_total(epsilon, delta, unit, neighbors)
+            total = (
+                _claimed_total(config)
+                if config and not (init and epsilon)
+                else _new_total(epsilon, delta, unit, neighbors)
+            )
             before, records = Ledger(str(path), total), [total]
         entries = [] if record is None else [Spending(record, "another tool", _declared_cost(epsilon, delta, rho))]
-        require_same_unit(before, unit, neighbors)
+        require_same_unit(before, unit and unit.strip(), neighbors)
         after = before.plus(entries)
         if not (after.is_covered or force):
             problem = refusal(before, after).problems[0]

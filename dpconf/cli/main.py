@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from dpconf import __version__
-from dpconf.cli import audit, choose, compare, ledger, questions, release, simulate, solve
+from dpconf.cli import audit, choose, compare, export, ledger, questions, release, simulate, solve, tune
 from dpconf.cli.output import prepare_streams, show_problems
 from dpconf.errors import InputError, RefusedError
 
@@ -26,6 +26,8 @@ for command in (
     simulate.simulate,
     release.release,
     ledger.ledger,
+    export.export,
+    tune.tune,
     questions.solve_sigma,
     questions.epsilon,
     compare.compare,

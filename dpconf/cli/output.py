@@ -119,5 +119,12 @@ def show_problems(problems: Iterable[Problem]) -> None:
     tell(*(diagnostic(problem.place, "error", "", *_spelled(problem)) for problem in problems))
 
 
+def check_writable(path: Path) -> None:
+    """For output that cannot be made again, before the work is done."""
+    existing = next(folder for folder in path.resolve().parents if folder.exists())
+    if path.is_dir() or not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(Problem("cannot write it", "Choose another place.", file=str(path)))
+
+
 def refuse_overwrite(path: Path) -> InputError:
     return InputError(Problem("the file exists", "Pass --force to replace it, or choose another name.", file=str(path)))

@@ -1,6 +1,5 @@
 """`dpconf release`."""
 
-import os
 import re
 from collections.abc import Sequence
 from itertools import count
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpconf.cli import options as o
-from dpconf.cli.output import emit, progress_bar, show, tell
+from dpconf.cli.output import check_writable, emit, progress_bar, show, tell
 from dpconf.errors import InputError, bad, read_word
 
 if TYPE_CHECKING:
@@ -26,10 +25,7 @@ def _check_output(output: Path, inputs: Sequence[Path]) -> None:
         raise bad("output", f"cannot tell the format of {output}", "End it in .csv or .json, or name a folder.")
     if any(output.resolve() == path.resolve() for path in inputs):
         raise bad("output", f"{output} is one of the inputs", "Choose another name.")
-    folder = output if output.is_dir() or not output.suffix else output.resolve().parent
-    existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise bad("output", f"cannot write in {existing}", "Choose another place.")
+    check_writable(output / "table.csv" if output.is_dir() or not output.suffix else output)
 
 
 def _files(output: Path, publication: "Publication", inputs: Sequence[Path]) -> dict[Path, bytes]:

@@ -9,11 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dpconf.data.arrays import Ints
 from dpconf.data.fields import Field
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 BATCH_ROWS = 1 << 18
 PARTS = 256
 _IN_MEMORY = 1 << 26

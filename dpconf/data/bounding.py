@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpconf.data.batch import Flags, Floats, Ints
+from dpconf.data.arrays import Flags, Floats, Ints
 from dpconf.plan.contribution import Spread
 
 

@@ -4,7 +4,7 @@ Nothing of the user's enters the SQL's text: columns go by their place, as c0, c
 """
 
 from dpconf.config.csv_header import LONGEST_ROW, Header
-from dpconf.data.fields import Field, Number, Present
+from dpconf.data.fields import Field, Number, Present, Whole
 from dpconf.data.groups import JOINT
 from dpconf.data.lines import HIDDEN
 
@@ -33,6 +33,8 @@ def macros(delimiter: str, decimal: str | None) -> str:
             WHEN NOT contains(x, chr(65533))
                 THEN nullif(nfc_normalize(trim(regexp_replace(restored(x), '[\s\p{{Z}}\x{{feff}}]+', ' ', 'g'))), '')
             END;
+        CREATE MACRO unit_name(x) AS CASE WHEN regexp_full_match(x, '[!-+/-~-]+') THEN lower(x)
+            ELSE regexp_replace(lower(tidy(x)), '^(-?\d+)[.,]0$', '\1') END;
         CREATE MACRO plain_number(x) AS coalesce({settled} try_cast(replace(x, ',', '.') AS DOUBLE));
         CREATE MACRO undressed(x) AS
             translate(regexp_replace(tidy(x), ' ?\p{{Sc}} ?', ''), '−０１２３４５６７８９．，－', '-0123456789.,-');
@@ -45,15 +47,15 @@ def macros(delimiter: str, decimal: str | None) -> str:
 
 
 def split_lines(header: Header) -> str:
-    """The cells of each row of `lines` that is not blank. With more cells than names, none can be told apart."""
+    """The cells of each line of `stream` that is not blank. With more cells than names, none can be told apart."""
     width, mark = len(header.names), header.delimiter
     columns = ", ".join(f"CASE WHEN fits THEN cells[{place + 1}] END AS c{place}" for place in range(width))
     return f"""
-        SELECT {columns} FROM (
+        SELECT {columns}, fits AND len(cells) > {width} AS whole FROM (
             SELECT cells, CASE WHEN len(cells) <= {width + 1} THEN true
                 ELSE trim(array_to_string(cells[{width + 1}:], '')) = '' END AS fits
             FROM (
-                SELECT string_split(line, {_literal(mark)}) AS cells FROM lines
+                SELECT string_split(line, {_literal(mark)}) AS cells FROM stream
                 WHERE strlen(line) <= {LONGEST_ROW} AND CASE WHEN line >= 'A' AND line < '{{' THEN true
                     ELSE regexp_matches(line, {_literal(f"[^[:space:]{mark}]")}) END))"""
 
@@ -62,14 +64,13 @@ def _one_line(text: str) -> str:
     return f"replace({text}, {_literal(JOINT)}, ' ')"
 
 
-def parquet_cells(width: int, typed: set[int]) -> str:
-    """The cells of each row of `file`."""
-    columns = (f"{f'#{n + 1}' if n in typed else _one_line(f'#{n + 1}')} AS c{n}" for n in range(width))
-    return f"SELECT {', '.join(columns)} FROM file"
+def parquet_cells(places: list[int], typed: set[int]) -> str:
+    columns = (f"c{place}" if place in typed else f"{_one_line(f'c{place}')} AS c{place}" for place in places)
+    return f"SELECT {', '.join(columns)}, true AS whole FROM stream"
 
 
 def unit(place: int) -> str:
-    return f"lower(tidy(c{place}::VARCHAR))"
+    return f"unit_name(try_cast(c{place} AS VARCHAR))"
 
 
 def value(field: Field, places: dict[str, int], typed: set[int]) -> str:
@@ -82,8 +83,11 @@ def value(field: Field, places: dict[str, int], typed: set[int]) -> str:
         case Number():
             return f"number({columns[0]})"
         case Present():
-            return f"CASE WHEN tidy({columns[0]}::VARCHAR) IS NOT NULL THEN 0::DOUBLE END"
+            return f"CASE WHEN tidy(try_cast({columns[0]} AS VARCHAR)) IS NOT NULL THEN 0::DOUBLE END"
+        case Whole():
+            return "CASE WHEN whole THEN 0::DOUBLE END"
     labels = [
-        _one_line(f"{name}::VARCHAR") if place in typed else name for place, name in zip(used, columns, strict=True)
+        _one_line(f"try_cast({name} AS VARCHAR)") if place in typed else name
+        for place, name in zip(used, columns, strict=True)
     ]
     return f" || {_literal(JOINT)} || ".join(labels)

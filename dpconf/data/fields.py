@@ -29,6 +29,13 @@ class Present:
 
 
 @dataclass(frozen=True)
+class Whole:
+    """0 for a line with a cell for every column, and NaN for any other, which may be only a piece of a row."""
+
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Groups:
     """The number of the row's group, or −1 if a label is missing or not among its column's categories."""
 
@@ -46,4 +53,4 @@ class Groups:
         return None if None in self.categories else math.prod(len(labels or ()) for labels in self.categories)
 
 
-Field = Number | Present | Groups
+Field = Number | Present | Whole | Groups

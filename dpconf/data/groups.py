@@ -12,13 +12,14 @@ from dpconf.data.lines import HIDDEN
 #: Joins the cells that make up a group.
 JOINT = "\n"
 NO_GROUP = -1
+_UNSEEN, _DECIMAL = re.compile("[\x00-\x1f\x7f-\x9f\ufeff]"), re.compile(r"-?\d+[.,]\d+")
 Key = tuple[int | str, ...]
 
 
 def normalised(label: str) -> str:
-    """Tools that meet a missing value write 7 as 7.0, so those are one label too."""
-    key = name_key(label.replace("\ufeff", ""))
-    return key[:-2] if key.endswith(".0") and re.fullmatch(r"-?\d+\.0", key) else key
+    """Tools also write 7 as 7.0, and 1.5 as 1,5."""
+    key = name_key(_UNSEEN.sub(" ", label))
+    return key.replace(",", ".").removesuffix(".0") if _DECIMAL.fullmatch(key) else key
 
 
 class _Categories:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpconf.config.csv_header import LONGEST_ROW, Header
-from dpconf.data.batch import Flags
+from dpconf.data.arrays import Flags
 
 #: Stands for a delimiter inside a cell.
 HIDDEN = "\x1f"
@@ -29,6 +29,13 @@ def _quoting(text: bytes) -> tuple[Bytes, Flags, Flags]:
     return data, quotes, np.bitwise_xor.accumulate(quotes.view(np.uint8)).view(np.bool_)
 
 
+def _unquoted(data: Bytes, quotes: Flags, inside: Flags, delimiter: str) -> bytes:
+    data[inside & (data == ord(delimiter))] = ord(HIDDEN)
+    # The second of two quotes in a row reopens the cell, and stands for a quote. UTF-8 never holds the byte 0xFF.
+    data[1:][quotes[1:] & quotes[:-1] & inside[1:]] = 0xFF
+    return data.tobytes().translate(bytes.maketrans(b"\xff", b'"'), b'"')
+
+
 class _Unquoter:
     def __init__(self, header: Header, multiline: bool | None) -> None:
         self._delimiter, self._width, self._multiline = header.delimiter, len(header.names), multiline
@@ -37,15 +44,15 @@ class _Unquoter:
         self._record = re.compile(rf"{cell}(?:{mark}{cell}){{{self._width - 1}}}(?=\n)".encode())
 
     def _spans_lines(self, record: bytes) -> bool:
-        """Two stray quotes can enclose whole rows and still look like one valid record."""
+        """Two stray quotes can enclose rows and look like a valid record, so no line that could be a row joins."""
         mark = self._delimiter.encode()
-        first, *inner, last = [line.count(mark) + 1 == self._width for line in record.split(b"\n")]
-        return bool(self._multiline) or not (first and last and any(inner))
+        first, *inner, last = [line.count(mark) + 1 >= self._width for line in record.split(b"\n")]
+        return not any(inner) and not (first and last)
 
     def _mend(self, text: bytes, start: int) -> tuple[bytes, int]:
         """The row that starts here, with regular quoting, and where it ends."""
         end = text.index(b"\n", start)
-        found = self._multiline is not False and self._record.match(text, start, start + LONGEST_ROW)
+        found = self._multiline is None and self._record.match(text, start, start + LONGEST_ROW)
         if found and found.end() > end and self._spans_lines(found[0]):
             end = found.end()
         line = text[start:end].decode().replace("\n", " ")
@@ -53,6 +60,7 @@ class _Unquoter:
             cells = next(csv.reader([line], delimiter=self._delimiter, skipinitialspace=True, strict=True))
         except csv.Error:
             cells = [cell.strip(' "') for cell in line.split(self._delimiter)]
+            cells += [""] * (self._width - len(cells))  # an open quote marks the start of a row, wherever it ends
         return self._delimiter.join('"' + cell.replace('"', '""') + '"' for cell in cells).encode(), end
 
     def _irregular_rows(self, data: Bytes, quotes: Flags, inside: Flags) -> list[int]:
@@ -79,10 +87,7 @@ class _Unquoter:
                 done = end + 1
         if pieces:
             data, quotes, inside = _quoting(b"".join([*pieces, text[done:stop]]))
-        data[inside & (data == ord(self._delimiter))] = ord(HIDDEN)
-        # The second of two quotes in a row reopens the cell, and stands for a quote. UTF-8 never holds the byte 0xFF.
-        data[1:][quotes[1:] & quotes[:-1] & inside[1:]] = 0xFF
-        return data.tobytes().translate(bytes.maketrans(b"\xff", b'"'), b'"'), text[max(done, stop) :]
+        return _unquoted(data, quotes, inside, self._delimiter), text[max(done, stop) :]
 
 
 def _whole_lines(file: TextIO) -> Iterator[bytes]:
@@ -93,8 +98,23 @@ def _whole_lines(file: TextIO) -> Iterator[bytes]:
         yield text.encode(errors="replace") + b"\n" * (not text.endswith("\n"))
 
 
+def _trusted_rows(file: TextIO, delimiter: str) -> Iterator[bytes]:
+    """For a file whose quoting is known to be valid: a line break inside quotes belongs to its cell."""
+    begun, is_open = b"", False
+    while text := file.read(_CHUNK) + file.readline(LONGEST_ROW):
+        data, quotes, inside = _quoting(b'"' * is_open + text.encode(errors="replace"))
+        data[inside & (data == _NEWLINE)], is_open = ord(" "), bool(inside[-1])
+        rows, end, rest = (begun + _unquoted(data, quotes, inside, delimiter)).rpartition(b"\n")
+        begun = rest[: LONGEST_ROW + 4].decode(errors="ignore").encode()  # enough to mark a row as too long
+        yield rows + end
+    yield begun + b"\n" * bool(begun)
+
+
 def plain_rows(file: TextIO, header: Header, multiline: bool | None) -> Iterator[bytes]:
     """The rows after the header, in pieces of UTF-8 that each end in a line break."""
+    if multiline:
+        yield from _trusted_rows(file, header.delimiter)
+        return
     unquoter, text = _Unquoter(header, multiline), b""
     for more in _whole_lines(file):
         text += more

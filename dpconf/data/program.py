@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dpconf.data.batch import Batch, Flags
+from dpconf.data.arrays import Flags
+from dpconf.data.batch import Batch
 from dpconf.data.bounding import Rows, bounded, starts
 from dpconf.data.fields import Field, Groups
 from dpconf.data.queries import QUERIES
 from dpconf.data.queries.base import Query
-from dpconf.data.samplers import Sampler
+from dpconf.data.samplers import UnitSampler
 from dpconf.errors import InputError, Problem
 from dpconf.numbers import show
 from dpconf.plan.kinds.group import InSequence
@@ -39,7 +40,7 @@ class Leaf:
     #: What the groups around it mean for its numbers.
     remarks: tuple[str, ...]
 
-    def scopes(self, batch: Batch, scope: Scope, sampler: Sampler) -> Iterator[tuple["Leaf", Scope]]:
+    def scopes(self, batch: Batch, scope: Scope, sampler: UnitSampler) -> Iterator[tuple["Leaf", Scope]]:
         yield self, scope
 
     def kept(self, batch: Batch, scope: Scope) -> Rows:
@@ -51,8 +52,8 @@ class Sample:
     rate: Fraction
     steps: list["Step"]
 
-    def scopes(self, batch: Batch, scope: Scope, sampler: Sampler) -> Iterator[tuple[Leaf, Scope]]:
-        drawn = sampler.sample(batch.unit_count, self.rate)[batch.units]
+    def scopes(self, batch: Batch, scope: Scope, sampler: UnitSampler) -> Iterator[tuple[Leaf, Scope]]:
+        drawn = sampler(batch.unit_count, self.rate)[batch.units]
         for step in self.steps:
             yield from step.scopes(batch, Scope(scope.allowed & drawn, scope.matching & drawn), sampler)
 
@@ -66,7 +67,7 @@ class Partition:
     owners: list[int]
     branches: list[list["Step"]]
 
-    def scopes(self, batch: Batch, scope: Scope, sampler: Sampler) -> Iterator[tuple[Leaf, Scope]]:
+    def scopes(self, batch: Batch, scope: Scope, sampler: UnitSampler) -> Iterator[tuple[Leaf, Scope]]:
         own = np.array([*self.owners, -1])[batch.fields[self.column]]
         routed = np.flatnonzero(scope.allowed & (own >= 0))
         firsts, homes = routed[starts(batch.units[routed])], np.full(batch.unit_count, -1)
@@ -97,7 +98,7 @@ class Program:
         """Add one run of the release."""
         self.steps += self._once(name, release, ())
 
-    def scopes(self, batch: Batch, sampler: Sampler) -> Iterator[tuple[Leaf, Scope]]:
+    def scopes(self, batch: Batch, sampler: UnitSampler) -> Iterator[tuple[Leaf, Scope]]:
         everything = np.ones(len(batch.units), bool)
         for step in self.steps:
             yield from step.scopes(batch, Scope(everything, everything), sampler)
@@ -133,7 +134,8 @@ class Program:
             case InSequence():
                 return self._all_runs(name, release.children, remarks)
             case Sampled():
-                remark = f"Of a random {show(100 * kind.keys.sample_rate)}% of the units; not scaled up."
+                share = show(100 * kind.keys.sample_rate)
+                remark = f"Of a random {share}% of the units: not scaled up, and without the error of that sampling."
                 return [Sample(kind.keys.sample_rate, self._all_runs(name, release.children, (*remarks, remark)))]
             case Parallel() if kind.keys.partition_by:
                 return [self._partition(name, release, kind.keys.partition_by, remarks)]
@@ -157,15 +159,3 @@ class Program:
         self.leaves.append(leaf)
         self.fields += leaf.query.fields
         return [leaf]
-
-    @property
-    def unbounded_units(self) -> Problem | None:
-        """Without a unit column each row is taken for a unit, which is safe only if the config says that it is."""
-        for query in (leaf.query for leaf in self.leaves):
-            stated = query.dataset.max_rows_per_unit or getattr(query.release.keys, "max_rows_per_unit", None)
-            if not query.dataset.unit_column and stated != 1:
-                unit = query.kind.facts.unit
-                message = f"a {unit} may have several rows, but no column says whose a row is"
-                fix = f"Add unit_column: NAME under dataset; or max_rows_per_unit: 1, if each {unit} has one row."
-                return Problem(message, fix, line=query.release.node.line)
-        return None

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from dpconf.audit.result import Audit
-from dpconf.audit.verdict import Verdict
 from dpconf.data.batch import Batch
 from dpconf.data.bounding import Rows
 from dpconf.data.program import Leaf, Program
 from dpconf.data.samplers import SecureSampler
 from dpconf.data.table import Table
-from dpconf.errors import InputError, Problem, RefusedError, bad, suggest
+from dpconf.errors import InputError
 from dpconf.ledger import store
 from dpconf.ledger.charge import Charge, charge
-from dpconf.plan.jobs import Job, jobs_of
+from dpconf.plan.jobs import Job, jobs_named
+from dpconf.plan.kinds.statistic import unbounded_units
 from dpconf.plan.model import Plan
 
 #: An answer's labels, its value, and the ends of its 95% interval where it has one.
@@ -40,42 +40,17 @@ class Publication:
     charge: Charge | None
 
 
-def _passed_audit(plan: Plan) -> Audit:
-    audit = Audit(plan)
-    if audit.exit_code:
-        outcome = "fails a rule" if audit.verdict is Verdict.HOLDS else f"is {audit.verdict.value}"
-        problems = [Problem(found.message, found.fix, line=found.line) for found in audit.failing]
-        raise RefusedError(*problems, Problem(f"nothing is released, since the claim {outcome}")).in_file(
-            plan.source.name
-        )
-    return audit
-
-
-def _wanted_jobs(plan: Plan, only: Sequence[str]) -> list[Job]:
-    jobs = jobs_of(plan)
-    named = {
-        name: [job for job in jobs if name == job.release.name or f"{job.name}/".startswith(f"{name}/")]
-        for name in only
-    }
-    for name, found in named.items():
-        if not found:
-            raise bad(
-                "only", f"nothing that runs by itself is named '{name}'", suggest(name, [job.name for job in jobs])
-            )
-    return [job for job in jobs if not only or any(job in found for found in named.values())]
-
-
 def _program(plan: Plan, due: Sequence[tuple[Job, int]]) -> Program:
     program = Program()
     for job, done in due:
         program.include(job.name, job.run(done))
-    if problems := [*program.problems, *filter(None, [program.unbounded_units])]:
+    if problems := [*program.problems, *unbounded_units(plan)]:
         raise InputError(*dict.fromkeys(problems)).in_file(plan.source.name)
     return program
 
 
 def _kept(program: Program, batch: Batch) -> list[tuple[Leaf, Rows]]:
-    return [(leaf, leaf.kept(batch, scope)) for leaf, scope in program.scopes(batch, SecureSampler())]
+    return [(leaf, leaf.kept(batch, scope)) for leaf, scope in program.scopes(batch, SecureSampler().sample)]
 
 
 def _published(leaf: Leaf, table: Table) -> PrivateTable:
@@ -92,7 +67,7 @@ def release(
     plan: Plan, data: Path, ledger: Path | None, only: Sequence[str] = (), tell: Callable[[str], None] = lambda _: None
 ) -> Publication:
     """`tell` hears which stage has begun, and nothing about the data."""
-    audit, jobs = _passed_audit(plan), _wanted_jobs(plan, only)
+    audit, jobs = Audit(plan).passed("released"), jobs_named(plan, only)
     _program(plan, due := [(job, 0) for job in jobs])
     with store.locked(ledger, lambda: tell("waiting for the ledger")) if ledger else nullcontext() as before:
         charged = charge(plan, jobs, ledger, before) if ledger else None

@@ -7,21 +7,25 @@ this is a post-processing of the continuous mechanism.
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from dpconf.accounting.events import ROUNDING_VARIANCE
-from dpconf.data.batch import Flags, Floats, Ints
+from dpconf.data.arrays import Flags, Floats, Ints
+from dpconf.numbers import binary_up
 from dpconf.plan.mechanisms.base import Mechanism
 
 #: The most steps in a noise parameter. The sampler's 64 bits then reach 4,096 times as far.
 WIDEST_NOISE = 2**51
 #: The most steps in one value, which floats still count exactly.
 LARGEST_VALUE = 2**52
+_PIECE = 4096
 
 
 class Sampler(Protocol):
@@ -33,18 +37,14 @@ class Sampler(Protocol):
     def chosen(self, scores: Ints, scale: Fraction) -> Ints:
         """An index with probability ∝ exp(score/scale)."""
 
-    def sample(self, units: int, rate: Fraction) -> Flags:
-        """For each unit, whether it is in a Poisson sample. All trials share it."""
+
+#: For so many units, whether each is in a Poisson sample at this rate.
+UnitSampler = Callable[[int, Fraction], Flags]
 
 
 def fine_step(amount: Fraction, reach: Fraction) -> Fraction:
     """A power of two on which continuous noise of this size can be added to values of up to this size."""
     return Fraction(2) ** (math.ceil(math.log2(max(amount / WIDEST_NOISE, reach / LARGEST_VALUE))) + 1)
-
-
-def _at_least(value: Fraction) -> float:
-    nearest = float(value)
-    return nearest if Fraction(nearest) >= value else math.nextafter(nearest, math.inf)
 
 
 @cache
@@ -76,12 +76,19 @@ def _words(count: int) -> Any:
     return np.frombuffer(os.urandom(8 * count), np.uint64)
 
 
+def _drawn(measurement: Any, count: int) -> list[int]:
+    """A draw takes about 10 µs, outside the interpreter's lock, so many are shared among the cores."""
+    pieces = [np.zeros(min(_PIECE, count - start), np.int64) for start in range(0, count, _PIECE)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(chain.from_iterable((pool.map if pieces[1:] else map)(measurement, pieces)))
+
+
 def half_steps(mechanism: Mechanism, width: Fraction, count: int) -> list[int]:
     """Draws of noise whose parameter is `width` steps, counted in half steps."""
-    scale = _at_least(width)
+    scale = binary_up(width)
     if not mechanism.pure and not mechanism.needs_grid:
-        scale = math.nextafter(math.sqrt(_at_least(width**2 + ROUNDING_VARIANCE)), math.inf)
-    draws = _measurement("laplace" if mechanism.pure else "gaussian", scale)(np.zeros(count, np.int64)) if count else []
+        scale = math.nextafter(math.sqrt(binary_up(width**2 + ROUNDING_VARIANCE)), math.inf)
+    draws = _drawn(_measurement("laplace" if mechanism.pure else "gaussian", scale), count)
     if mechanism.needs_grid or not mechanism.pure:
         return [2 * draw for draw in draws]
     # Either side of a discrete Laplace law is geometric, as is the step that continuous noise falls in.
@@ -95,7 +102,7 @@ class SecureSampler:
         return np.array([[(2 * value + draw) * top / bottom for value, draw in zip(steps, noise, strict=True)]], float)
 
     def chosen(self, scores: Ints, scale: Fraction) -> Ints:
-        return np.array([_measurement("exponential", _at_least(scale))(np.ascontiguousarray(scores, np.int64))])
+        return np.array([_measurement("exponential", binary_up(scale))(np.ascontiguousarray(scores, np.int64))])
 
     def sample(self, units: int, rate: Fraction) -> Flags:
         return np.asarray(_words(units) < min(math.floor(rate * 2**64), 2**64 - 1))

@@ -3,7 +3,6 @@
 No message here depends on a row: DuckDB's own errors, which can quote one, are dropped.
 """
 
-import glob
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,15 +14,14 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from dpconf.config.csv_header import name_key, open_csv, read_header
+from dpconf.config.csv_header import name_key
 from dpconf.config.schema import Dataset
 from dpconf.data import cells
 from dpconf.data.batch import BATCH_ROWS, PARTS, Batch, by_part
 from dpconf.data.fields import Field, Groups
 from dpconf.data.groups import NO_GROUP, GroupIndex
-from dpconf.data.lines import plain_rows
+from dpconf.data.sources import open_source
 from dpconf.errors import InputError, Problem, did_you_mean
-from dpconf.files import unreadable
 
 _SETTINGS: dict[str, Any] = {
     "temp_directory": "",
@@ -35,41 +33,23 @@ _THREADS = min(pa.cpu_count(), 4)
 T = TypeVar("T")
 
 
-def _lines(piece: bytes, delimiter: str) -> pa.RecordBatch:
-    """Each line ends in a delimiter, which is much cheaper than cutting its line break off."""
-    offsets = np.append(0, np.flatnonzero(np.frombuffer(piece, np.uint8) == ord("\n")) + 1)
-    buffers = [None, pa.py_buffer(offsets.data), pa.py_buffer(piece.replace(b"\n", delimiter.encode()))]
-    return pa.RecordBatch.from_arrays([pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)], ["line"])
-
-
-class _Stream:
-    """Shows DuckDB the bare stream. Given the reader itself, it would read ahead without limit."""
-
-    def __init__(self, pieces: Iterable[bytes], delimiter: str) -> None:
-        self._schema, self._batches = _lines(b"", "").schema, (_lines(piece, delimiter) for piece in pieces)
-
-    def __arrow_c_schema__(self) -> object:
-        return self._schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self._schema, self._batches).__arrow_c_stream__()  # type: ignore[no-untyped-call]
-
-
 class Table:
     """Opening it reads the header alone. `map` reads the rows, once."""
 
     def __init__(self, path: Path, dataset: Dataset, fields: Iterable[Field]) -> None:
         self._path, self._dataset, self._fields = path, dataset, list(dict.fromkeys(fields))
         self._wanted = [*filter(None, [dataset.unit_column]), *(c for field in self._fields for c in field.columns)]
-        self._delimiter, self._typed = ",", set[int]()
+        #: Counted in a rehearsal alone.
+        self.rows_without_unit = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            self._source = open_source(self._path, self._dataset.csv, self._wanted, stack)
+            self._places, delimiter = self._find(self._source.names), self._source.delimiter
             self._db = stack.enter_context(duckdb.connect(config=_SETTINGS | {"threads": _THREADS}))
             self._db.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
-            self._places = self._find(self._open_parquet() if self._is_parquet() else self._open_csv(stack))
-            self._db.execute(cells.macros(self._delimiter, self._dataset.csv.decimal))
-            self.groups = {f: GroupIndex(f, self._delimiter) for f in self._fields if isinstance(f, Groups)}
+            self._db.execute(cells.macros(delimiter, self._dataset.csv.decimal))
+            self.groups = {f: GroupIndex(f, delimiter) for f in self._fields if isinstance(f, Groups)}
             self._closing = stack.pop_all()
         return self
 
@@ -78,33 +58,6 @@ class Table:
 
     def _refuse(self, message: str, fix: str) -> InputError:
         return InputError(Problem(message, fix, file=str(self._path)))
-
-    def _is_parquet(self) -> bool:
-        if self._path.is_fifo():
-            return False
-        try:
-            with self._path.open("rb") as file:
-                return file.read(5) == b"PAR1\x15" or self._path.suffix.lower() in (".parquet", ".pq")
-        except OSError as error:
-            raise unreadable(self._path, error) from error
-
-    def _open_parquet(self) -> list[str]:
-        try:
-            file = self._db.read_parquet(glob.escape(str(self._path.resolve())), hive_partitioning=False)
-        except duckdb.Error:
-            raise self._refuse("it is not a readable Parquet file", "Write it again.") from None
-        file.create_view("file")
-        self._typed = {place for place, kind in enumerate(file.types) if str(kind) != "VARCHAR"}
-        self._source = cells.parquet_cells(len(file.columns), self._typed)
-        return file.columns
-
-    def _open_csv(self, stack: ExitStack) -> list[str]:
-        dialect = self._dataset.csv
-        file = stack.enter_context(open_csv(self._path, dialect.encoding))
-        header = read_header(file, dialect.delimiter, self._wanted)
-        self._db.register("lines", _Stream(plain_rows(file, header, dialect.multiline), header.delimiter))
-        self._delimiter, self._source = header.delimiter, cells.split_lines(header)
-        return header.names
 
     def _find(self, names: list[str]) -> dict[str, int]:
         places, problems = {}, []
@@ -126,15 +79,20 @@ class Table:
             raise InputError(*faults)
         return places
 
-    def _records(self, repeatable: bool) -> Iterator[pa.RecordBatch]:
+    def _records(self, rehearsal: bool) -> Iterator[pa.RecordBatch]:
         column = self._dataset.unit_column
         values = [f"{cells.unit(self._places[column]) if column else 'true'} AS unit"]
-        values += [f"{cells.value(field, self._places, self._typed)} AS f{n}" for n, field in enumerate(self._fields)]
-        query = (
-            f"SELECT *, (hash(unit) % {PARTS})::UTINYINT AS part "
-            f"FROM (SELECT {', '.join(values)} FROM ({self._source})) WHERE unit IS NOT NULL"
-        )
-        for records in self._db.sql(query + " ORDER BY ALL" * repeatable).to_arrow_reader(BATCH_ROWS):
+        values += [
+            f"{cells.value(field, self._places, self._source.typed)} AS f{n}" for n, field in enumerate(self._fields)
+        ]
+        stream, source = self._source.read(sorted({*self._places.values()}))
+        self._db.register("stream", stream)
+        query = f"SELECT *, (hash(unit) % {PARTS})::UTINYINT AS part FROM (SELECT {', '.join(values)} FROM ({source}))"
+        ending = " ORDER BY ALL" if rehearsal else " WHERE unit IS NOT NULL"
+        for records in self._db.sql(query + ending).to_arrow_reader(BATCH_ROWS):
+            if lacking := records.column("unit").null_count:
+                self.rows_without_unit += lacking
+                records = records.filter(records.column("unit").is_valid())
             for number, field in enumerate(self._fields, 1):
                 if isinstance(field, Groups):
                     encoded = records.column(number).dictionary_encode()
@@ -158,9 +116,12 @@ class Table:
     def _worked(self, work: Callable[[Batch], T], rows: pa.Table | pa.RecordBatch, random: np.random.Generator) -> T:
         return work(self._batch(rows, random))
 
-    def map(self, work: Callable[[Batch], T], random: np.random.Generator, *, repeatable: bool = False) -> Iterator[T]:
-        """`work` on each batch, a few at once. A row without a unit is left out, since nothing could bound it."""
-        records, begun = self._records(repeatable), deque[Future[T]]()
+    def map(self, work: Callable[[Batch], T], random: np.random.Generator, *, rehearsal: bool = False) -> Iterator[T]:
+        """`work` on each batch, a few at once. A row without a unit is left out, since nothing could bound it.
+
+        In a rehearsal the rows come in an order that repeats.
+        """
+        records, begun = self._records(rehearsal), deque[Future[T]]()
         try:
             with ThreadPoolExecutor(_THREADS) as pool:
                 for rows in by_part(records) if self._dataset.unit_column else records:

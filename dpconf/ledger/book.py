@@ -53,6 +53,14 @@ class Ledger:
         return Filter(self.total.filter.epsilon, Fraction(0)) if self.committed else self.total.filter
 
     @property
+    def room(self) -> Cost:
+        """What one more release of any sort may cost, with None for what is not open to it."""
+        epsilon, rho, delta = self.filter.room(self.costs)
+        if delta < 0:
+            return Cost()
+        return Cost(epsilon if epsilon and epsilon > 0 else None, rho if rho and rho > 0 else None, delta)
+
+    @property
     def is_covered(self) -> bool:
         return self.follows_plan or self.filter.admits(self.costs)
 

@@ -4,15 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from dpconf.accounting.accountant import bound_for_claim, worst_case_bound
 from dpconf.accounting.events import Event
 from dpconf.accounting.filters import Cost, cost_of
 from dpconf.ledger.book import Ledger
-from dpconf.ledger.records import Commitment, Record, Spending, Total
+from dpconf.ledger.records import Commitment, Record, Spending, Total, as_stored
 from dpconf.ledger.refusal import refusal, require_same_unit
-from dpconf.numbers import counted, round_up
+from dpconf.numbers import round_up
 from dpconf.plan.jobs import Job, jobs_of
 from dpconf.plan.model import Plan
 
@@ -74,6 +75,27 @@ class _Slots:
         return None
 
 
+def _own_entries(ledger: Ledger, source: str, path: Path) -> list[Spending]:
+    """This config's. The ledger beside a config also counts those of a config that is gone, as after a renaming."""
+    sources = {source}
+    if path.stem == Path(source).stem:
+        others = {entry.source for entry in ledger.entries if entry.source.lower().endswith((".yaml", ".yml"))}
+        sources |= {other for other in others if not os.path.lexists(path.resolve().parent / other)}
+    return [entry for entry in ledger.entries if entry.source in sources]
+
+
+def _as_audited(plan: Plan, ledger: Ledger, earlier: list[Spending]) -> bool:
+    """Whether each earlier run is one of the plan as it stands."""
+    jobs, done = {job.name: job for job in jobs_of(plan)}, Counter[str]()
+    costs = cache(lambda event: as_stored(_cost(event, plan, ledger)))
+    for entry in earlier:
+        job = jobs.get(entry.name)
+        if not (job and job.is_planned(done[job.name]) and costs(job.run(done[job.name]).once) == entry.cost):
+            return False
+        done[job.name] += 1
+    return True
+
+
 def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None) -> Charge:
     """While any job has planned runs left, only those run. Raises `BudgetExceeded` if the total does not cover it."""
     claim, records = plan.header.privacy, list[Record]()
@@ -84,7 +106,8 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None) -
     if _needs_commitment(plan, ledger):
         ledger, records = replace(ledger, committed=plan), [*records, Commitment(plan.source.text)]
     source = Path(os.path.relpath(Path(plan.source.name).resolve(), path.resolve().parent)).as_posix()
-    done = Counter(entry.name for entry in ledger.entries if entry.source == source)
+    earlier = _own_entries(ledger, source, path)
+    done = Counter(entry.name for entry in earlier)
     planned = [job for job in jobs if job.is_planned(done[job.name])]
     due, slots, stamp = [(job, done[job.name]) for job in planned or jobs], _Slots(ledger), Spending("", source, Cost())
     entries = [
@@ -94,8 +117,11 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None) -
     after = ledger.plus(entries)
     if not after.is_covered or any(entry.cost[:2] == (None, None) for entry in entries):
         raise refusal(ledger, after)
-    # A larger shared total does not make the config's own claim true for more runs than it was audited for.
-    if not planned and not own.filter.admits(after.costs + _remaining(plan, ledger, done)):
-        runs = counted(jobs[0].runs, "planned run")
-        raise refusal(ledger, after, f"'{jobs[0].name}' has had its {runs}, and the config's claim covers no more")
+    # A larger shared total does not make the config's own claim true for runs that it was not audited for.
+    if not after.follows_plan and not (planned and _as_audited(plan, ledger, earlier)):
+        so_far = Ledger(ledger.name, own, tuple(earlier))
+        reserved = Counter[Cost]() if planned else _remaining(plan, ledger, done)
+        if not own.filter.admits(so_far.plus(entries).costs + reserved):
+            cause = "it has changed since its earlier runs" if planned else "its planned runs are used up"
+            raise refusal(so_far, so_far.plus(entries), f"the config's own claim does not cover this, and {cause}")
     return Charge(due, [job for job in jobs if planned and job not in planned], [*records, *entries], after)

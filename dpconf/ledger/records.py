@@ -67,6 +67,11 @@ def _text(value: Fraction | None) -> str | None:
     return text if len(text := show_exact(value)) <= 60 else show_exact(round_up(value, 20))
 
 
+def as_stored(cost: Cost) -> Cost:
+    """The cost as the file gives it back: long fractions are rounded up."""
+    return _cost(_text(cost.epsilon), _text(cost.rho), _text(cost.delta)) if cost[:2] != (None, None) else cost
+
+
 def to_line(record: Record) -> bytes:
     fields: dict[str, object]
     match record:

@@ -20,7 +20,9 @@ def require_same_unit(ledger: Ledger, unit: str | None, neighbors: str | None) -
 def refusal(before: Ledger, after: Ledger, why: str = "") -> BudgetExceeded:
     total = before.total.filter
     budget = f"ε = {show(total.epsilon)} at δ = {show(total.delta)}"
-    if before.committed:
+    if not before.is_covered:
+        message, fix = f"the total of {budget} is already overspent", "dpconf ledger lists what was recorded."
+    elif before.committed:
         message = f"the total of {budget} is committed to one plan, which has no such run left"
         fix = "Publish the earlier output again. Only planned runs can follow, with their noise and bounds unchanged."
     else:

@@ -1,9 +1,10 @@
 """A plan as the parts that run apart from each other, each one run at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from dpconf.errors import bad, suggest
 from dpconf.plan.kinds.group import InSequence
 from dpconf.plan.kinds.stream import Stream
 from dpconf.plan.model import Plan, Release
@@ -47,3 +48,15 @@ def jobs_of(plan: Plan) -> list[Job]:
         seen[job.name] += 1
         jobs.append(replace(job, name=f"{job.name} ({seen[job.name]})") if seen[job.name] > 1 else job)
     return jobs
+
+
+def jobs_named(plan: Plan, names: Sequence[str]) -> list[Job]:
+    """The jobs that have these names, or lie in groups that do; with no names, all of them."""
+    jobs, wanted = jobs_of(plan), set[Job]()
+    for name in names:
+        if not (found := [job for job in jobs if name == job.release.name or f"{job.name}/".startswith(f"{name}/")]):
+            raise bad(
+                "only", f"nothing that runs by itself is named '{name}'", suggest(name, [job.name for job in jobs])
+            )
+        wanted.update(found)
+    return [job for job in jobs if job in wanted or not names]

@@ -19,14 +19,6 @@ if TYPE_CHECKING:
 _MOST_POINTS = 120
 
 
-def _room(ledger: Ledger) -> Cost:
-    """What one more release of any sort may cost, with None for what is not open to it."""
-    epsilon, rho, delta = ledger.filter.room(ledger.costs)
-    if delta < 0:
-        return Cost()
-    return Cost(epsilon if epsilon and epsilon > 0 else None, rho if rho and rho > 0 else None, delta)
-
-
 def _planned_runs(ledger: Ledger) -> dict[str, int | None]:
     """The runs that each job of the committed plan has left; None for a stream."""
     jobs = enumerate(ledger.jobs if ledger.follows_plan else ())
@@ -40,7 +32,7 @@ def _left(ledger: Ledger) -> str:
         counts = set(planned.values())
         most = "endless runs" if None in counts else counted(max(filter(None, counts)), "run")
         return f"{'up to ' * (len(counts) > 1)}{most} of {counted(len(planned), 'planned release')}"
-    room = _room(ledger)
+    room = ledger.room
     options = [f"{name} = {show_down(value, 4)}" for name, value in zip("ερ", room[:2], strict=True) if value]
     delta = f", with δ = {show_down(room.delta, 3)}" if room.delta else ""
     return " or ".join(options) + delta if options else "nothing"
@@ -121,7 +113,7 @@ def ledger_json(ledger: Ledger) -> dict[str, object]:
         "total": {"unit": total.unit, "neighbors": total.neighbors} | limits,
         "method": method(ledger),
         "spent": {"epsilon": finite(ledger.spent), "delta": total.filter.delta},
-        "left": _cost_json(_room(ledger), up=False) | {"planned_runs": _planned_runs(ledger)},
+        "left": _cost_json(ledger.room, up=False) | {"planned_runs": _planned_runs(ledger)},
         "covered": ledger.is_covered,
     }
 

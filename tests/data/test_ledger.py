@@ -243,3 +243,17 @@ def test_a_cost_is_never_below_the_real_loss(keys, neighbors):
     cost = cost_of(event)
     stated = composed((Concentrated(cost.rho), Approximate(Fraction(0), cost.delta)))
     assert 0 < epsilon_bound(event, delta).lower <= worst_case_bound(stated, delta).upper < math.inf
+
+
+def test_renaming_a_config_with_its_ledger_keeps_its_runs(run):
+    run(config(COUNT, f"{COUNT}, repeat: 3"))
+    for ending in ("yaml", "ledger"):
+        Path(f"c.{ending}").rename(f"new.{ending}")
+    assert [[table["name"] for table in run(name="new.yaml").json["releases"]] for _ in "12"] == [["r1"]] * 2
+
+
+def test_a_larger_total_does_not_stretch_a_configs_own_claim(run, dpconf):
+    dpconf("ledger all.ledger --init --epsilon 9 --delta 0 --unit person --neighbors Add_Remove")
+    dpconf("ledger all.ledger --record other --epsilon 3")
+    text = config("kind: count, scale: 2")
+    assert [run(text.replace("r0", name), flags="--ledger all.ledger").code for name in "aab"] == [0, 0, 1]

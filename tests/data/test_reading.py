@@ -4,6 +4,8 @@ from collections import Counter
 
 import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -43,7 +45,7 @@ def read(path, content=None, **dataset):
         "TOWN ; Pay;note\n A\u030aRHUS\t;1.234,5;a\nnew  york,\u00a0ny; −2,0 ;b\n7.0;n/a;c\n",
         'town\tpay\tnote\nÅrhus\t"1,234.5"\nNew York, NY\t-2\t\t\t\n7\tinf\t"\n',
         '"town","pay","note"\n"Århus","1 234,5","say ""a"""\n "New York, NY", "-2",b\n"7","NaN",""\n',
-        'note,town,pay\n"two\nlines",Århus,1234.5\n"x\n7,7,7\n","New York, NY",-2\n5" by 6",7,\n',
+        'note,town,pay\n"two\nlines",Århus,1234.5\n"x\n7,7\n","New York, NY",-2\n5" by 6",7,\n',
         '"long\nnote"|town|pay\n|Århus|1234,5\n"oops|New York, NY|-2\n|7|1e999\n',
         'town,pay\nÅrhus,"$1,234.50"\n"New York, NY",-２ €\n７,12 kg\n',
         CLEAN.encode().replace(b",a", b",\xff\x00"),
@@ -136,8 +138,23 @@ def test_valid_records_are_whole_wherever_the_pieces_end(rows, chunk):
         assert rows_of(written(rows), True) == [[cell.replace("\n", " ") for cell in row] for row in rows]
 
 
-def test_two_stray_quotes_do_not_swallow_the_rows_between():
-    assert len(rows_of('1,"x,3\n4,5,6\n7,8",9\n')) == 3
+@pytest.mark.parametrize(("first", "last"), [('1,"x,3', '7,8",9'), ('1,2,"fell, hurt', '7,8,scar 2"'), ('"', '",,')])
+def test_two_stray_quotes_do_not_swallow_the_rows_between(first, last):
+    assert rows_of(f"{first}\n4,5,6\n{last}\n")[1] == ["4", "5", "6"]
+
+
+def test_trusted_quoting_skips_all_of_a_row_that_is_too_long(tmp_path):
+    content = CLEAN + '7,1,"' + "7,1,x\n" * 400_000 + '"\n'
+    assert read(tmp_path / "d.csv", content + CLEAN.partition("\n")[2], csv={"multiline": "true"}) == sorted(
+        READ * 2, key=str
+    )
+
+
+def test_a_bad_byte_in_parquet_spoils_only_its_cell(tmp_path):
+    towns = pa.array([b"7", b"\xe9"]).view(pa.string())
+    for column in (towns, towns.dictionary_encode()):
+        pq.write_table(pa.table({"town": column, "pay": [1, 2]}), path := tmp_path / "d.parquet")
+        assert read(path) == [(-1, 2), (2, 1)]
 
 
 def test_an_endless_row_is_skipped(tmp_path):

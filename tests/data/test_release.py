@@ -219,3 +219,34 @@ def test_released_noise_and_intervals_are_as_audited(tmp_path, key):
         if table.leaf.name != "d":
             assert held < 0.985 * groups
             assert np.mean((found - truth) ** 2) == pytest.approx(table.leaf.query.release.headline.mse, rel=0.22)
+
+
+def test_a_unit_is_one_however_its_number_is_written(publish):
+    result = publish(
+        "kind: count, scale: 0.01",
+        data='id,x\n7,\n7.0,\n" 7,0",\n7.01,\n',
+        dataset="unit_column: id, max_rows_per_unit: 1",
+        **EXACT,
+    )
+    assert values(result) == {"": 2}
+
+
+def test_the_lines_of_a_note_are_not_counted_as_rows(publish):
+    data = 'land,note,pay\nNO,"one\nrow, that, looks whole\nand\nmore",5\nSE\n'
+    result = publish("kind: count, scale: 0.01", "kind: count, group_by: land, scale: 0.01", data=data, **EXACT)
+    assert (values(result), values(result, 1)) == ({"": 2}, {"NO": 1, "SE": 1, "DK": 0})
+
+
+def test_labels_with_decimal_commas(publish):
+    result = publish(
+        "kind: count, group_by: dose, scale: 0.01, threshold: 2",
+        data="dose;x\n1,5;\n1.5;\n2,0;\n2;\n",
+        delta="1e-9",
+        **EXACT,
+    )
+    assert values(result) == {"1.5": 2, "2": 2}
+
+
+def test_only_does_not_hide_that_a_unit_has_several_rows(publish):
+    counts = (f"kind: count, max_rows_per_unit: {rows}, scale: 10" for rows in (1, 5))
+    assert publish(*counts, dataset="size: 100", flags="--only r0").code == 2

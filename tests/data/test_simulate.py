@@ -99,3 +99,12 @@ def test_reports_are_marked_and_the_step_summary_is_spared(dpconf, monkeypatch):
         assert "5,691 rows" in Path(name).read_text()
     assert Path("r.html").read_text().count("The errors (not private)</figcaption>") == 6
     assert "5,691" not in Path("summary.md").read_text()
+
+
+def test_rows_lost_in_reading_and_values_beyond_a_workload_are_reported(simulate):
+    keys = "kind: workload, column: age, queries: prefixes, strategy: identity, scale: 1"
+    found = simulate(keys, "id,age\n1,12\n2,99\n,12\n3\n", dataset="unit_column: id, max_rows_per_unit: 1")
+    assert found["releases"][0]["clipping"]["bias"] == pytest.approx(1 / 11)
+    assert {"Left out: 1 row with no unit", "Broken: 1 line with more or"} <= {
+        line[:28].strip() for line in found["warnings"]
+    }

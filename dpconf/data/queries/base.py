@@ -8,7 +8,9 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from dpconf.data.batch import Batch, Flags, Floats, Ints
+from dpconf.config.schema import Column
+from dpconf.data.arrays import Flags, Floats, Ints
+from dpconf.data.batch import Batch
 from dpconf.data.bounding import Rows
 from dpconf.data.fields import Field, Groups
 from dpconf.data.groups import GroupIndex
@@ -36,6 +38,12 @@ class Draw:
     parts: dict[str, Floats] = field(default_factory=dict)
 
 
+def within(values: Floats, column: Column) -> Floats:
+    """Clamped to the column's bounds, and rounded to its granularity."""
+    values = values.clip(float(column.lower or 0), float(column.upper or 0))
+    return np.rint(values * float(1 / grid)) * float(grid) if (grid := column.granularity) else values
+
+
 class Query(ABC, Generic[KindT]):
     """The constructor raises `InputError` if the release cannot run on a table. It never sees data."""
 
@@ -58,7 +66,7 @@ class Query(ABC, Generic[KindT]):
 
     @property
     def fields(self) -> list[Field]:
-        return [found for found in (self.groups, self.column) if found and found.columns]
+        return [*[self.groups] * bool(self.groups.columns), *filter(None, [self.column])]
 
     @property
     def headings(self) -> tuple[str, ...]:

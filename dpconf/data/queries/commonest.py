@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.bounding import Rows
 from dpconf.data.groups import GroupIndex
 from dpconf.data.queries.base import CONFIDENCE, Draw, Named, Query, Totals

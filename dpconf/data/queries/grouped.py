@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.bounding import Rows, starts
 from dpconf.data.queries.base import Draw, Query
 from dpconf.data.samplers import Sampler

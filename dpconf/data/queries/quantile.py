@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.bounding import Rows
 from dpconf.data.fields import Number
-from dpconf.data.queries.base import CONFIDENCE, Draw, Totals
+from dpconf.data.queries.base import CONFIDENCE, Draw, Totals, within
 from dpconf.data.queries.grouped import GroupedQuery
 from dpconf.data.samplers import Sampler
 from dpconf.errors import bad
@@ -29,7 +29,7 @@ class QuantileQuery(GroupedQuery[Quantile]):
             raise bad("candidates", f"number more than {_MOST_CANDIDATES:,}", "Set `candidates` to fewer.")
         if keys.quantile.denominator > _FINEST_QUANTILE:
             raise bad("quantile", "has more than six decimals", "Round it.")
-        self._lower, self._upper, self._rounding = bounded_column(keys.column, self.kind.facts)
+        self._lower, self._upper, _ = bounded_column(keys.column, self.kind.facts)
         self._step = (self._upper - self._lower) / (self._count - 1)
         self.column, self._share = Number(keys.column), keys.quantile
         self.measure = (
@@ -39,10 +39,8 @@ class QuantileQuery(GroupedQuery[Quantile]):
         self._places, self._rows = np.zeros(0, np.int64), np.zeros(0, np.int64)
 
     def add_values(self, rows: Rows) -> None:
-        above = rows.values.clip(float(self._lower), float(self._upper)) - float(self._lower)
-        if self._rounding:
-            above = np.rint(above / float(self._rounding)) * float(self._rounding)
-        steps = above / float(self._step)
+        values = within(rows.values, self.dataset.columns[self.kind.keys.column])
+        steps = (values - float(self._lower)) / float(self._step)
         places = (np.floor(steps + _NEAR) + np.ceil(steps - _NEAR)).clip(0, 2 * self._count - 2).astype(np.int64)
         found, counts = np.unique_counts(rows.cells * 2 * self._count + places)
         self._places, slots = np.unique(np.append(self._places, found), return_inverse=True)

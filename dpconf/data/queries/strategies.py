@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.samplers import Sampler, fine_step
 from dpconf.data.tally import counter
 from dpconf.plan.channel import Noise

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.bounding import Rows
-from dpconf.data.fields import Number, Present
-from dpconf.data.queries.base import CONFIDENCE, Draw, Totals
+from dpconf.data.fields import Number, Present, Whole
+from dpconf.data.queries.base import CONFIDENCE, Draw, Totals, within
 from dpconf.data.queries.grouped import GroupedQuery
 from dpconf.data.samplers import Sampler
 from dpconf.data.tally import Tally
@@ -97,6 +97,8 @@ class CountQuery(SumsQuery[Count]):
         if name := self.kind.keys.column:
             known = self.dataset.columns.get(name)
             self.column = Number(name) if known and known.lower is not None else Present(name)
+        elif not self.groups.columns:
+            self.column = Whole()
 
     def terms(self, values: Floats) -> Parts:
         return {"": np.ones(len(values))}
@@ -111,8 +113,7 @@ class ColumnQuery(SumsQuery[SummedT]):
         self.measure = f"{self.kind.name} of {keys.column}"
 
     def clipped(self, values: Floats) -> Floats:
-        values, grid = values.clip(self.lower, self.upper), self.dataset.columns[self.kind.keys.column].granularity
-        return np.rint(values * float(1 / grid)) * float(grid) if grid else values
+        return within(values, self.dataset.columns[self.kind.keys.column])
 
 
 class SumQuery(ColumnQuery[Sum]):

@@ -4,11 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dpconf.data.batch import Batch, Flags, Floats, Ints
+from dpconf.data.arrays import Flags, Floats, Ints
+from dpconf.data.batch import Batch
 from dpconf.data.bounding import Rows
 from dpconf.data.fields import Number
 from dpconf.data.groups import GroupIndex
-from dpconf.data.queries.base import CONFIDENCE, Draw, Named, Query, Totals
+from dpconf.data.queries.base import CONFIDENCE, Draw, Named, Query, Totals, within
 from dpconf.data.queries.strategies import LowRank, Tree
 from dpconf.data.samplers import Sampler
 from dpconf.errors import bad
@@ -30,7 +31,8 @@ class WorkloadQuery(Query[LinearQueries]):
         if not (name := self.kind.keys.column):
             raise bad("column", "is missing, so there is no histogram", "Name the column whose values are its cells.")
         workload, noise = self.kind.workload, release.noise[""]
-        self._cells, self._labels = workload.cells, self.dataset.columns[name].categories
+        self._cells, self._bounds = workload.cells, self.dataset.columns[name]
+        self._labels = self._bounds.categories
         if self._labels:
             self.group_by(name)
         else:
@@ -61,8 +63,7 @@ class WorkloadQuery(Query[LinearQueries]):
         rows = super().rows(batch, among)
         if self._labels:
             return rows
-        ends = float(self._lower), float(self._lower + self._width * self._cells)
-        places = (rows.values.clip(*ends) - ends[0]) / float(self._width) + (0.5 if self._grid else 1e-9)
+        places = (within(rows.values, self._bounds) - float(self._lower)) / float(self._width) + 1e-6
         return Rows(rows.units, places.astype(np.int64).clip(0, self._cells - 1), rows.values)
 
     def add(self, rows: Rows) -> None:
@@ -102,11 +103,18 @@ class WorkloadQuery(Query[LinearQueries]):
 
     @property
     def remarks(self) -> list[str]:
+        found = []
+        if not self._labels:
+            rounded = f"Values are rounded to multiples of {show(self._grid)}. " if self._grid else ""
+            found.append(f"{rounded}Values beyond the bounds count in the first or the last cell.")
         if self.kind.keys.queries == "ranges" and not self._lists_ranges:
-            return ["Only the prefixes are listed. Any other range is the difference of two of them."]
-        return []
+            found.append("Only the prefixes are listed. Any other range is the difference of two of them.")
+        return found
 
     def plain(self, rows: Rows, answers: Ints, totals: Totals) -> Floats:
+        if not self._labels:  # a value that had to be moved into the bounds lies in no range
+            moved = np.abs(within(rows.values, self._bounds) - rows.values)
+            rows = rows.take(moved <= float(self._grid or 0) * 0.500001)
         if self._matrix is not None:
             return totals(rows.counting(rows.cells), self._cells) @ self._matrix[answers].T
         starts, stops = (ends[answers] for ends in self._ranges)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from dpconf.data.batch import Floats
+from dpconf.data.arrays import Floats
 from dpconf.data.bounding import Rows
 
 RESAMPLES = 1_000
+#: With fewer rows than this, or a class rarer than this, no figure is steady.
+FEWEST_ROWS, RAREST = 50, 0.01
 _MOST_BLOCKS = 2_000
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dpconf.data.batch import Batch
-from dpconf.data.fields import Field, Groups
+from dpconf.data.fields import Field, Groups, Whole
 from dpconf.data.groups import GroupIndex
+from dpconf.data.simulation.bootstrap import FEWEST_ROWS, RAREST
 from dpconf.numbers import counted
 
-FEWEST_ROWS, RAREST = 50, 0.01
 _NAMED = 5
 
 
@@ -40,7 +40,11 @@ def cautions(batch: Batch, indexes: dict[Groups, GroupIndex]) -> list[str]:
     field: Field
     for field, values in batch.fields.items():
         is_group, names = isinstance(field, Groups), " or ".join(field.columns)
-        if missing := int((values < 0 if is_group else np.isnan(values)).sum()):
+        missing = int((values < 0 if is_group else np.isnan(values)).sum())
+        if missing and isinstance(field, Whole):
+            hint = "If cells hold line breaks, set dataset.csv.multiline."
+            found.append(f"Broken: {counted(missing, 'line')} with more or fewer cells than the header. {hint}")
+        elif missing:
             what = "blank, or not among the categories" if is_group else "blank, or cannot be read"
             found.append(f"Left out: {counted(missing, 'row')} ({missing / rows:.1%}) whose {names} is {what}.")
         if isinstance(field, Groups):

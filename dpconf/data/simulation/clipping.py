@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpconf.data.batch import Floats
+from dpconf.data.arrays import Floats
 from dpconf.data.queries.sums import ColumnQuery
 from dpconf.data.simulation.trial import Trial, mean_square
 from dpconf.errors import InputError

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dpconf.data.batch import joined
+from dpconf.data.fields import Whole
 from dpconf.data.program import Program
 from dpconf.data.simulation.bootstrap import Bootstrap
 from dpconf.data.simulation.cautions import cautions
@@ -18,6 +19,7 @@ from dpconf.data.table import Table
 from dpconf.errors import InputError, Problem
 from dpconf.numbers import counted
 from dpconf.plan.jobs import jobs_of
+from dpconf.plan.kinds.statistic import unbounded_units
 from dpconf.plan.load import require_solved
 from dpconf.plan.model import Plan
 
@@ -51,11 +53,11 @@ def simulate(
     seed = secrets.randbelow(10**6) if seed is None else seed
     random = np.random.default_rng(seed)
     progress("reading the data", None)
-    with Table(data, plan.header.dataset, program.fields) as table:
-        batches = [batch for batch in table.map(lambda batch: batch, random, repeatable=True) if len(batch.units)]
+    with Table(data, plan.header.dataset, [*program.fields, Whole()]) as table:
+        batches = [batch for batch in table.map(lambda batch: batch, random, rehearsal=True) if len(batch.units)]
     if not batches:
-        lacking = f" with a {plan.header.dataset.unit_column}" if plan.header.dataset.unit_column else ""
-        raise InputError(Problem(f"it has no row{lacking}", "Simulate on data like the real table.", file=str(data)))
+        needed = f" with a {plan.header.dataset.unit_column}" if plan.header.dataset.unit_column else ""
+        raise InputError(Problem(f"it has no row{needed}", "Simulate on data like the real table.", file=str(data)))
     batch = joined(batches)
     batches.clear()
     for values in batch.fields.values():
@@ -63,7 +65,7 @@ def simulate(
             values.clip(-_LARGEST, _LARGEST, out=values)
 
     resampler, studies = Bootstrap(batch.unit_count, random), list[Study]()
-    for leaf, scope in program.scopes(batch, MonteCarlo(random, 1)):
+    for leaf, scope in program.scopes(batch, MonteCarlo(random, 1).sample):
         progress(f"release {len(studies) + 1:,} of {len(program.leaves):,}", len(studies) / len(program.leaves))
         trial = Trial(
             leaf.query, leaf.query.rows(batch, scope.matching), leaf.kept(batch, scope), (seed, len(studies)), trials
@@ -71,7 +73,9 @@ def simulate(
         studies.append(study(leaf, trial, table.groups.get(leaf.query.groups), resampler, plan.header.privacy.delta))
 
     warnings = [f"Not simulated: {problem.message}." for problem in program.problems]
-    if unbounded := program.unbounded_units:
+    if lacking := table.rows_without_unit:
+        warnings.append(f"Left out: {counted(lacking, 'row')} with no unit, or with more cells than the header.")
+    for unbounded in unbounded_units(plan):
         warnings.append(f"Each of the {counted(len(batch.units), 'row')} is taken for a unit: {unbounded}")
     return Simulation(
         str(data), seed, len(batch.units), batch.unit_count, studies, warnings + cautions(batch, table.groups)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dpconf.data.batch import Flags, Floats, Ints
+from dpconf.data.arrays import Flags, Floats, Ints
 from dpconf.plan.mechanisms.base import Additive, Mechanism, Shares
 
 
@@ -17,9 +17,6 @@ class Noiseless:
     def chosen(self, scores: Ints, scale: Fraction) -> Ints:
         best = np.flatnonzero(scores == scores.max())
         return best[[len(best) // 2]]
-
-    def sample(self, units: int, rate: Fraction) -> Flags:
-        return np.ones(units, bool)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpconf.data.batch import Floats
+from dpconf.data.arrays import Floats
 from dpconf.data.groups import GroupIndex
 from dpconf.data.program import Leaf
 from dpconf.data.simulation import bootstrap

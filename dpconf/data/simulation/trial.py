@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dpconf.data.batch import Floats, Ints
+from dpconf.data.arrays import Floats, Ints
 from dpconf.data.bounding import Rows
 from dpconf.data.queries.base import Query
 from dpconf.data.simulation.bootstrap import plain_totals

@@ -41,13 +41,13 @@ class Select(Kind[SelectKeys]):
 
     def __init__(self, keys: SelectKeys, facts: Facts) -> None:
         super().__init__(keys, facts)
-        candidates, sensitivity, self._monotonic = keys.candidates, keys.sensitivity, bool(keys.monotonic)
+        candidates, sensitivity, self.monotonic = keys.candidates, keys.sensitivity, bool(keys.monotonic)
         if keys.column:
             candidates, sensitivity = self._categories(keys.column), sensitivity or Fraction(rows_per_unit(None, facts))
-            self.derived, self._monotonic = True, facts.neighbors != "replace" and keys.monotonic is not False
+            self.derived, self.monotonic = True, facts.neighbors != "replace" and keys.monotonic is not False
             if sensitivity.denominator != 1:
                 raise bad("sensitivity", "must be whole with `column`", "It is the most rows that count for one unit.")
-            if keys.monotonic and not self._monotonic:
+            if keys.monotonic and not self.monotonic:
                 raise bad("monotonic", "is false under replace: one count can rise as another falls", "Remove it.")
         if candidates is None or sensitivity is None:
             fix = "Add it, or name the `column` whose commonest category is picked."
@@ -55,7 +55,7 @@ class Select(Kind[SelectKeys]):
         if candidates < 2:
             raise bad("candidates", "must be 2 or more")
         self.candidates, self.sensitivity = candidates, sensitivity
-        self._width = Sensitivity.each(sensitivity * (1 if self._monotonic else 2))
+        self._width = Sensitivity.each(sensitivity * (1 if self.monotonic else 2))
 
     def _categories(self, column: str) -> int:
         if not (labels := self.facts.dataset.columns.get(column, Column()).categories):
@@ -79,7 +79,7 @@ class Select(Kind[SelectKeys]):
 
     def proof(self, release: Release) -> list[Step]:
         return [
-            stated_sensitivity(self.sensitivity, self._monotonic, self.facts, "score"),
+            stated_sensitivity(self.sensitivity, self.monotonic, self.facts, "score"),
             EXPONENTIAL.step(self._width, release.noise[""].value),
         ]
 

@@ -10,14 +10,14 @@ from dpconf.accounting.bound import Step, checked, declared
 from dpconf.accounting.events import Approximate, Bounded, Event, composed, worst_of
 from dpconf.config.fields import Count, Positive, Text, Texts
 from dpconf.config.schema import Column
-from dpconf.errors import InputError, bad, did_you_mean
+from dpconf.errors import InputError, Problem, bad, did_you_mean
 from dpconf.numbers import counted, show, show_up
 from dpconf.plan.channel import Channel, Noise
 from dpconf.plan.contribution import Spread
 from dpconf.plan.keys import AdditiveKeys, NoiseKeys, OpenThreshold
 from dpconf.plan.kind import Facts, Hiding
 from dpconf.plan.kinds.additive import AdditiveKind, additive_mechanisms
-from dpconf.plan.model import Release
+from dpconf.plan.model import Plan, Release
 from dpconf.plan.sensitivity import Sensitivity
 
 ZERO, ONE = Fraction(0), Fraction(1)
@@ -67,6 +67,17 @@ def rows_per_unit(own: int | None, facts: Facts) -> int:
         fix = f"Add max_rows_per_unit under dataset: the most rows that one {facts.unit} has."
         raise bad("max_rows_per_unit", "is missing, and the sensitivity depends on it", fix)
     return rows
+
+
+def unbounded_units(plan: Plan) -> list[Problem]:
+    """Without a unit column each row is taken for a unit, which is safe only if the whole config says that it is."""
+    unit, dataset = plan.header.privacy.unit, plan.header.dataset
+    own = {getattr(leaf.keys, "max_rows_per_unit", None) for leaf in plan.leaves} - {None}
+    if dataset.unit_column or ({dataset.max_rows_per_unit} if dataset.max_rows_per_unit else own) == {1}:
+        return []
+    message = f"a {unit} may have several rows, but no column says whose a row is"
+    fix = f"Add unit_column: NAME under dataset; or max_rows_per_unit: 1, if each {unit} has one row."
+    return [Problem(message, fix, file=plan.source.name, line=plan.root.line_of("dataset", "max_rows_per_unit"))]
 
 
 class Statistic(AdditiveKind[KeysT]):

@@ -63,3 +63,43 @@ def test_saving_elsewhere_under_the_same_name_needs_consent(tmp_path, monkeypatc
 def test_any_collection_is_written_as_a_list(columns):
     config = DPConfigurator(unit="person", epsilon=1, delta=0).add("n", kind="count", group_by=columns)
     assert "group_by: [a, b]" in config.to_yaml()
+
+
+def test_a_child_inherits_key_by_key():
+    columns = {"age": {"lower": 0, "upper": 100}, "zip": {"categories": ["007", "1e3"]}}
+    facts = {"max_rows_per_unit": 2, "columns": columns}
+    parent = DPConfigurator(unit="patient", epsilon=2, delta=1e-7, dataset=facts, defaults={"group_by": "zip"})
+    child = DPConfigurator(
+        parent=parent.add("theirs", kind="count"), epsilon=1, dataset={"columns": {"age": {"upper": 90}}}
+    )
+    header = (plan := child.add("ours", kind="sum", column="age").solve().plan).header
+    assert (header.privacy.unit, header.privacy.epsilon, header.privacy.delta) == ("patient", 1, Fraction(1, 10**7))
+    assert (header.dataset.columns["age"].upper, header.dataset.columns["zip"].categories) == (90, ("007", "1e3"))
+    assert [(leaf.name, leaf.keys.group_by) for leaf in plan.leaves] == [("ours", ("zip",))]
+    with pytest.raises(TypeError, match="delta"):
+        DPConfigurator(unit="person", epsilon=1)
+
+
+def test_the_mechanism_follows_the_computed_error():
+    config = DPConfigurator(unit="person", epsilon=1, delta=1e-5).add("a", kind="custom", sensitivity=1)
+    assert config.solve().releases[0]["mechanism"] == "laplace"
+    assert config.add("b", kind="custom", sensitivity=1, dimensions=200).solve().releases[1]["mechanism"] == "gaussian"
+
+
+def test_a_notebook_shows_the_report_and_names_stay_text():
+    config = DPConfigurator(unit="person", epsilon=1, delta=0).add('"><script>', kind="custom", sensitivity=1)
+    assert config._repr_html_().startswith("<pre>")
+    shown = config.solve()._repr_html_()
+    assert (shown.count("<"), "Noise trajectory" in shown) == (2, True)
+
+
+def test_simulate_and_release(tmp_path):
+    config, data = (
+        DPConfigurator.load(ROOT / "sample_configs" / "hospital.yaml"),
+        ROOT / "sample_configs" / "hospital.csv",
+    )
+    config.save(tmp_path / "c.yaml")
+    assert config.simulate(data, seed=0)["rows"] == 5691
+    assert len(config.release(data)["releases"][0]["rows"]) == 4
+    with pytest.raises(dpconf.BudgetExceeded, match=r"c\.ledger"):
+        config.release(data)

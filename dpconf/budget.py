@@ -1,0 +1,170 @@
+"""A privacy budget for Python code, kept in memory or in a ledger file."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections import Counter
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from dpconf.accounting.filters import Cost, added
+from dpconf.config import NEIGHBORS
+from dpconf.errors import BudgetExceeded, InputError, Problem, bad, read_word
+from dpconf.ledger import store
+from dpconf.ledger.book import Ledger
+from dpconf.ledger.records import Spending, Total
+from dpconf.ledger.refusal import refusal, require_same_unit
+from dpconf.numbers import DELTA, EPSILON, Numeric, float_down, float_up, show, simplest
+
+_SOURCE = "python"
+
+
+class Amount(NamedTuple):
+    epsilon: float
+    delta: float
+
+
+def read_guarantee(epsilon: Numeric, delta: Numeric) -> tuple[Fraction, Fraction]:
+    """The float 1/11 stands for that fraction, so that eleven of them fit a budget of 1."""
+    return simplest(EPSILON.read(epsilon, "epsilon")), simplest(DELTA.read(delta, "delta"))
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class Budget:
+    """Spending adds its ε and its δ, which stays valid when each use depends on the answers before it.
+
+    A budget is never copied: `clone` and `deepcopy` give the same one, and a pickled one shares a file with it.
+
+    >>> budget = Budget(epsilon=1)
+    >>> budget.spend(epsilon=0.1)
+    >>> budget.remaining
+    Amount(epsilon=0.9, delta=0.0)
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: Numeric | None = None,
+        delta: Numeric = 0,
+        ledger: str | os.PathLike[str] | None = None,
+        unit: str | None = None,
+        neighbors: str | None = None,
+    ) -> None:
+        """With `ledger`, spending goes to that file. If the file exists, `epsilon` may be left out."""
+        self._path, self._process, self._lock = (
+            None if ledger is None else Path(ledger).resolve(),
+            os.getpid(),
+            threading.Lock(),
+        )
+        relation = neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
+        total = None if epsilon is None else Total.of(*read_guarantee(epsilon, delta), unit, relation, zcdp=False)
+        self._total = self._opened(self._path, total) if self._path else total or self._lacks_total()
+        require_same_unit(Ledger(str(ledger), self._total), unit, relation)
+        #: While it is in memory: each use, and their sum.
+        self._entries, self._sum = list[Spending](), Cost(Fraction(0))
+
+    @staticmethod
+    def _lacks_total() -> Total:
+        raise bad("epsilon", "is missing", "Give the total, or the path of a ledger that exists.")
+
+    def _opened(self, path: Path, total: Total | None) -> Total:
+        with store.locked(path) as found:
+            if found is None:
+                store.append(path, [total := total or self._lacks_total()])
+                return total
+        kept = found.total.filter
+        if total and (total.filter.epsilon, total.filter.delta) != (kept.epsilon, kept.delta):
+            message = f"the ledger's total is ε = {show(kept.epsilon)} at δ = {show(kept.delta)}, and cannot change"
+            raise InputError(Problem(message, "Leave out epsilon and delta.", file=str(path)))
+        return found.total
+
+    def _lost(self) -> InputError:
+        message = "this copy of a budget is cut off from the original, so its spending would not be counted"
+        return InputError(Problem(message, "Give the budget a ledger file that every process can reach."))
+
+    def _ledger(self) -> Ledger:
+        if self._path is None:
+            return Ledger("", self._total, (Spending("", _SOURCE, self._sum),) * bool(self._entries))
+        if not self._path.exists():
+            raise self._lost()
+        return store.read_ledger(self._path)
+
+    def spend(self, *, epsilon: Numeric, delta: Numeric = 0, name: str = "spend") -> None:
+        """Record an (ε, δ)-DP release, or raise `BudgetExceeded` and record nothing."""
+        loss, failure = read_guarantee(epsilon, delta)
+        self.charge(name, Cost(loss, None, failure))
+
+    def charge(self, name: str, cost: Cost, rho: Fraction | None = None, neighbors: str | None = None) -> None:
+        """For mechanisms. A ledger with a zCDP filter is charged `rho` instead, where there is one."""
+        entry = Spending(name, _SOURCE, Cost(None, rho) if rho and self._total.filter.order else cost)
+        if self._path is None and os.getpid() != self._process:  # a fork copies the budget without pickling it
+            raise self._lost()
+        with self._lock:
+            if self._path is None:
+                self._admit(self._ledger(), entry, neighbors)
+                self._entries.append(entry)
+                self._sum = added(Counter([self._sum, cost]))
+                return
+            if not self._path.exists():
+                raise self._lost()
+            with store.locked(self._path) as ledger:
+                self._admit(ledger or self._ledger(), entry, neighbors)
+                store.append(self._path, [entry])
+
+    @staticmethod
+    def _admit(ledger: Ledger, entry: Spending, neighbors: str | None) -> None:
+        require_same_unit(ledger, None, neighbors)
+        if not (after := ledger.plus([entry])).is_covered:
+            raise BudgetExceeded(Problem(refusal(ledger, after).problems[0].message, file=ledger.name))
+
+    @property
+    def total(self) -> Amount:
+        return Amount(float(self._total.filter.epsilon), float(self._total.filter.delta))
+
+    @property
+    def spent(self) -> Amount:
+        """The sums; or, for a ledger that holds a ρ, the ε so far at the total's δ."""
+        ledger = self._ledger()
+        if (sums := added(ledger.costs)).epsilon is None:
+            return Amount(ledger.spent, self.total.delta)
+        return Amount(float_up(sums.epsilon), float_up(sums.delta))
+
+    @property
+    def remaining(self) -> Amount:
+        """The most that one more use may spend."""
+        room = self._ledger().room
+        return Amount(float_down(room.epsilon or Fraction(0)), float_down(room.delta))
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A budget in memory moves to a temporary ledger, which lasts as long as the original does."""
+        with self._lock:
+            if self._path is None:
+                if os.getpid() != self._process:
+                    raise self._lost()
+                folder = tempfile.mkdtemp(prefix="dpconf-budget-")
+                weakref.finalize(self, _remove, folder, self._process)
+                store.append(path := Path(folder, "budget.ledger"), [self._total, *self._entries])
+                self._path, self._entries = path, []
+        return {key: value for key, value in vars(self).items() if key != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def __repr__(self) -> str:
+        return f"Budget(epsilon={self.total.epsilon}, delta={self.total.delta})"

@@ -1,0 +1,50 @@
+"""A training release for Opacus."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from dpconf.audit.result import Audit
+from dpconf.errors import bad
+from dpconf.interop.script import require_expressible
+from dpconf.numbers import float_down, float_up
+from dpconf.plan.jobs import Job
+from dpconf.plan.kinds.training import Training
+from dpconf.plan.model import Release
+
+
+def _gap(release: Release) -> str | None:
+    if not isinstance(kind := release.kind, Training):
+        return f"it trains models, and this is of kind {kind.name}"
+    if kind.run.sampling == "fixed-size":
+        return "it has no sampler for fixed-size batches; use sampling: poisson"
+    if kind.run.sampling == "shuffle" and not kind.run.batch:
+        return "shuffled batches need dataset_size and batch_size"
+    if kind.run.rate < Fraction(1, 2**24):
+        return "its sampler cannot draw at a rate under 2⁻²⁴"
+    return "it does not fit a private projection" if len(kind.channels) > 1 else None
+
+
+def parameters(audit: Audit, jobs: Sequence[Job]) -> dict[str, object]:
+    require_expressible("Opacus", audit, jobs, _gap)
+    if len(jobs) > 1:
+        raise bad("only", "is needed, since several releases train", f"Name one, such as '{jobs[0].name}'.")
+    release, kind = jobs[0].release, jobs[0].release.kind
+    assert isinstance(kind, Training)
+    run, keys = kind.run, kind.keys
+    stages = keys.noise_schedule.split(run) if keys.noise_schedule else [(Fraction(1), run)]
+    # Opacus samples at one over the batches in an epoch, which is never above batch/N.
+    rate = 1 / run.steps_per_epoch
+    return {
+        "release": jobs[0].name,
+        "sampling": run.sampling,
+        "dataset_size": run.dataset_size,
+        "batch_size": run.batch,
+        "physical_batch_size": keys.batch_size if keys.gradient_accumulation > 1 else None,
+        "sample_rate": float(rate) if rate.numerator == 1 else float_down(rate),
+        "max_grad_norm": float(keys.clip_norm),
+        "steps": run.steps,
+        "stages": [
+            {"noise_multiplier": float_up(release.noise[""].value * by), "steps": part.steps} for by, part in stages
+        ],
+        "max_examples_per_unit": kind.members,
+    }

@@ -1,0 +1,49 @@
+"""Fill in an export's template. All that comes from a config goes in as one literal, so its names stay data."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
+from importlib.resources import files
+from pprint import pformat
+
+from dpconf import __version__
+from dpconf.audit.result import Audit
+from dpconf.errors import Problem, RefusedError
+from dpconf.numbers import show_exact
+from dpconf.plan.jobs import Job
+from dpconf.plan.model import Release
+
+_SLOT = "\nAUDITED = {}\n"
+
+
+def exact_text(value: Fraction | int) -> str:
+    """What `fractions.Fraction` reads back as the same number."""
+    return show_exact(Fraction(value))
+
+
+def require_expressible(target: str, audit: Audit, jobs: Iterable[Job], gap: Callable[[Release], str | None]) -> None:
+    """`gap` names what the target lacks for a release, if anything."""
+    fix = "Name the other releases with --only, and make this one another way."
+    problems = [
+        Problem(f"{target} cannot express '{job.name}': {lacking}", fix, line=job.release.node.line)
+        for job in jobs
+        if (lacking := gap(job.release))
+    ]
+    if problems:
+        raise RefusedError(*problems).in_file(audit.plan.source.name)
+
+
+def script(target: str, audit: Audit, parameters: Mapping[str, object]) -> str:
+    claim, source = audit.claim, audit.plan.source
+    stated = {
+        "unit": claim.unit,
+        "neighbors": claim.neighbors,
+        "epsilon": float(claim.epsilon),
+        "delta": float(claim.delta),
+    }
+    origin = {"dpconf": __version__, "config": source.name, "sha256": source.digest, "claim": stated}
+    literal = pformat(origin | dict(parameters), width=110, sort_dicts=False, compact=True)
+    # Only ASCII, so that no encoding or look-alike letter changes what the file means.
+    literal = re.sub(r"[^\n -~]", lambda letter: ascii(letter[0])[1:-1], literal).replace("\n", "\n" + " " * 10)
+    template = files("dpconf.templates").joinpath("exports", f"for_{target.replace('-', '_')}.py").read_text("utf-8")
+    return template.replace(_SLOT, f"\nAUDITED = {literal}\n")

@@ -1,0 +1,196 @@
+"""Search the settings of DP-SGD for the best trade of privacy against a user's objective."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import product
+from pathlib import Path
+from typing import Literal, SupportsFloat
+
+from dpconf.budget import Budget
+from dpconf.configurator import DPConfigurator
+from dpconf.errors import Problem, RefusedError, bad, read_word
+from dpconf.extras import require_extra
+from dpconf.files import write_whole
+from dpconf.ml.diagnosis import Diagnosis, UnsteadyResultWarning
+from dpconf.ml.search_cost import SearchCost, usual_top
+from dpconf.ml.space import Settings as Settings
+from dpconf.ml.space import Span, grid_levels, read_axes, solved_at
+from dpconf.numbers import COUNT, SEED, SIGNED, Numeric, Range, show
+from dpconf.plan.model import Plan
+
+Objective = Callable[[Settings], SupportsFloat]
+SEARCHES = ("bayesian", "grid", "random")
+_SENSITIVITY = Range("at least 0", zero=True)
+_MOST_TRIALS = 10_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    #: NaN if the objective gave no number.
+    score: float
+    warnings: tuple[str, ...]
+    plan: Plan = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: list[Trial]
+    #: The trials that no other beats in both ε and score, by rising ε.
+    front: list[Trial]
+    chosen: Trial
+    #: The chosen settings as a config. After a search on private data, it includes that search's cost.
+    config: DPConfigurator
+    private: bool
+    warnings: list[str]
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Write the front as .png, .svg or .pdf."""
+        from dpconf.report.tuning import front_plot, plot_format
+
+        write_whole(Path(path), front_plot(self, plot_format(Path(path))))
+
+
+class _Proposer:
+    """Points in the unit cube, one share for each setting that varies."""
+
+    def __init__(self, search: str, names: list[str], trials: int, seed: int | None) -> None:
+        import optuna
+
+        self._names, self._trials = names, trials
+        #: With ε fixed, the score is the only objective.
+        self._skip = int("epsilon" not in names)
+        self._grid = grid_levels(names, trials) if search == "grid" or not names else None
+        startup = max(4, trials // 4) if search == "bayesian" else trials
+        sampler = optuna.samplers.TPESampler(n_startup_trials=startup, seed=seed and seed % 2**32)
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        ways = [optuna.study.StudyDirection.MINIMIZE, optuna.study.StudyDirection.MAXIMIZE]
+        self._study = optuna.create_study(directions=ways[self._skip :], sampler=sampler)
+        optuna.logging.set_verbosity(verbosity)
+
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        if self._grid is not None:
+            yield from (dict(zip(self._names, point, strict=True)) for point in product(*self._grid.values()))
+            return
+        for _ in range(self._trials):
+            self._open = self._study.ask()
+            yield {name: self._open.suggest_float(name, 0, 1) for name in self._names}
+
+    def tell(self, epsilon: float, score: float) -> None:
+        if self._grid is None and math.isfinite(score):
+            self._study.tell(self._open, [math.log(epsilon), score][self._skip :])
+
+
+def _front(trials: list[Trial]) -> list[Trial]:
+    front: list[Trial] = []
+    for trial in sorted((t for t in trials if math.isfinite(t.score)), key=lambda t: (t.settings.epsilon, -t.score)):
+        front += [trial] if not front or trial.score > front[-1].score else []
+    return front
+
+
+def _search_cost(plan: Plan, top: Fraction, trials: int, score_sensitivity: Numeric | None) -> SearchCost:
+    claim = plan.header.privacy
+    if score_sensitivity is None:
+        fix = "Give the most that one unit moves the score (1/n for accuracy on n rows), or 0 if it uses public data."
+        raise bad("score_sensitivity", "is missing, and an exact score of private data would leak", fix)
+    if top >= claim.epsilon:
+        fix = "The claim must cover the search and the final run. Lower the range, or raise the claim."
+        raise bad("epsilon", f"reaches the claimed {show(claim.epsilon)}, which leaves nothing for the search", fix)
+    return SearchCost(
+        claim.epsilon - top, claim.delta / 2, trials, _SENSITIVITY.read(score_sensitivity, "score_sensitivity")
+    )
+
+
+def _tried(objective: Objective, settings: Settings, plan: Plan, cost: SearchCost | None) -> Trial:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnsteadyResultWarning)  # reported for the chosen trial alone
+        result = objective(settings)
+    if not isinstance(result, SupportsFloat):
+        raise bad("objective", f"must return a number, not {type(result).__name__}")
+    doubts = result.warnings if isinstance(result, Diagnosis) and not (cost and cost.hides_scores) else ()
+    return Trial(settings, cost.private_score(float(result)) if cost else float(result), doubts, plan)
+
+
+def tune(
+    objective: Objective,
+    config: DPConfigurator | str | os.PathLike[str],
+    *,
+    private: bool,
+    trials: int = 20,
+    epsilon: Span | None = None,
+    clip_norm: Span | None = None,
+    batch_size: Span | None = None,
+    epochs: Span | None = None,
+    min_score: Numeric | None = None,
+    score_sensitivity: Numeric | None = None,
+    search: Literal["bayesian", "grid", "random"] = "bayesian",
+    seed: Numeric | None = None,
+    budget: Budget | None = None,
+    progress: Callable[[str, float], None] = lambda label, share: None,
+) -> Tuning:
+    """Maximise `objective(settings)` against ε, for the one training release of `config`.
+
+    `private` says whether the objective touches private data. If so, the config's claim covers the whole search and
+    one final run, and `budget` is charged for the search. The best score is chosen; or, with `min_score`, the least ε
+    that reaches it.
+    """
+    require_extra("ml", "tuning", only="optuna")
+    if not isinstance(private, bool):
+        raise bad("private", "must be True or False", "Say whether the objective touches private data.")
+    plan = (config if isinstance(config, DPConfigurator) else DPConfigurator.load(config)).plan
+    claim, method, wanted = (
+        plan.header.privacy,
+        read_word(search, SEARCHES, "search"),
+        SIGNED.read_optional(min_score, "min_score"),
+    )
+    if (count := int(COUNT.read(trials, "trials"))) > _MOST_TRIALS:
+        raise bad("trials", f"must be at most {_MOST_TRIALS:,}")
+    spans = {"epsilon": epsilon, "clip_norm": clip_norm, "batch_size": batch_size, "epochs": epochs}
+    axes = read_axes(spans, plan, usual_top(claim.epsilon, count) if private else claim.epsilon)
+    cost = _search_cost(plan, axes["epsilon"].high, count, score_sensitivity) if private else None
+    if axes["epsilon"].high > claim.epsilon:
+        raise bad("epsilon", f"reaches beyond the config's claim of {show(claim.epsilon)}", "Raise the claim first.")
+    if not private and (budget is not None or score_sensitivity is not None):
+        raise bad("private", "is needed for a budget or `score_sensitivity`", "A search on public data spends nothing.")
+    number = SEED.read_optional(seed, "seed")
+    varied = [name for name, axis in axes.items() if axis.low < axis.high]
+    proposer, done, notes, skipped = (
+        _Proposer(method, varied, count, None if number is None else int(number)),
+        list[Trial](),
+        [],
+        0,
+    )
+
+    for shares in proposer:
+        progress(f"trial {len(done) + skipped + 1:,} of {count:,}", (len(done) + skipped) / count)
+        point = {name: axis.at(shares.get(name, 0)) for name, axis in axes.items()}
+        solved, settings = solved_at(plan, point, cost.delta if cost else claim.delta)
+        if cost and not cost.admit(solved.event):
+            skipped += 1
+            continue
+        if cost and budget is not None and not done:
+            budget.spend(epsilon=cost.epsilon, delta=cost.delta, name="tuning")
+        try:
+            done.append(_tried(objective, settings, solved, cost))
+        except (Exception, KeyboardInterrupt) as error:
+            if not done:
+                raise
+            notes.append(f"The search stopped at trial {len(done) + skipped + 1:,}, on {error!r}.")
+            break
+        proposer.tell(settings.epsilon, done[-1].score)
+
+    if not (front := _front(done)):
+        reason = "no trial gave a finite score" if done else "no trial fits the search's part of the claim"
+        raise RefusedError(Problem(reason, "Check the objective." if done else "Lower the range of ε."))
+    reaching = [trial for trial in front if wanted is not None and trial.score >= float(wanted)]
+    chosen = reaching[0] if reaching else front[-1]
+    notes += [f"Trials left out because the budget did not cover them: {skipped:,}."] * bool(skipped)
+    notes += ["No trial reaches the wanted score, so the best one is chosen."] * (wanted is not None and not reaching)
+    notes += [f"The chosen trial is too unsteady to trust: {'; '.join(chosen.warnings)}."] * bool(chosen.warnings)
+    final = cost.included(chosen.plan, claim.epsilon, len(done)) if cost else chosen.plan
+    return Tuning(done, front, chosen, DPConfigurator.from_yaml(final.source.text), private, notes)

@@ -1,0 +1,124 @@
+"""DP-SGD with the audited parameters, for Opacus. Written by dpconf export: change the config, not this file.
+
+    model, optimizer, batches = make_private(model, optimizer, dataset)
+    for features, labels in batches:  # the whole run, not one epoch
+        optimizer.zero_grad()
+        loss_function(model(features), labels).backward()
+        optimizer.step()
+
+Afterwards, run: dpconf audit CONFIG --observed history.json
+
+Your dataset must hold at most max_examples_per_unit examples of any one unit.
+"""
+
+import json
+import math
+import os
+import secrets
+from itertools import accumulate
+from pathlib import Path
+
+import torch
+from opacus import PrivacyEngine
+from opacus.data_loader import DPDataLoader
+from opacus.utils.batch_memory_manager import wrap_data_loader
+
+AUDITED = {}
+
+
+def _multiplier(step):
+    """For the step with this number, counted from 0."""
+    ends = accumulate(stage["steps"] for stage in AUDITED["stages"])
+    return next(
+        (stage["noise_multiplier"] for stage, end in zip(AUDITED["stages"], ends, strict=True) if step < end), None
+    )
+
+
+def _secret_generator(device="cpu"):
+    """torch.manual_seed must not make the noise or the batches known."""
+    return torch.Generator(device).manual_seed(secrets.randbits(63))
+
+
+def _loader(dataset, generator, options):
+    if AUDITED["sampling"] == "shuffle":
+        if len(dataset) != AUDITED["dataset_size"]:
+            raise ValueError(f"the audit is for {AUDITED['dataset_size']} examples, not {len(dataset)}")
+        return torch.utils.data.DataLoader(dataset, AUDITED["batch_size"], shuffle=True, generator=generator, **options)
+    # torch.rand gives multiples of 2**-24, which would round any other rate up.
+    rate = math.floor(AUDITED["sample_rate"] * 2**24) / 2**24
+    loader = DPDataLoader(dataset, sample_rate=rate, generator=generator, **options)
+    loader.batch_sampler.steps = AUDITED["steps"]
+    return loader
+
+
+def make_private(model, optimizer, dataset, *, history="history.json", dataset_size=None, secure_mode=False, **options):
+    """Returns the model, the optimizer, and the batches of the whole run. `options` go to the DataLoader.
+
+    Every step is saved to `history` before it changes the model, and the steps already there count against the cap.
+    Delete that file only if the model that it belongs to was thrown away unseen.
+    `dataset_size` is the public, rough number of examples, if the config does not give it.
+    """
+    size, history = AUDITED["dataset_size"] or dataset_size, Path(history)
+    if not size:
+        raise ValueError("pass dataset_size: the gradient is divided by it, so it must be public")
+    engine = PrivacyEngine(secure_mode=secure_mode)
+    if history.exists():
+        engine.accountant.history = [tuple(entry) for entry in json.loads(history.read_text())["history"]]
+
+    def steps_done():
+        return sum(steps for _, _, steps in engine.accountant.history)
+
+    def check_cap():
+        if steps_done() >= AUDITED["steps"]:
+            raise RuntimeError(f"all {AUDITED['steps']} audited steps are taken, as {history} records")
+
+    check_cap()
+    loader = _loader(dataset, engine.secure_rng or _secret_generator(), options)
+    if AUDITED["sampling"] == "shuffle" and steps_done() % len(loader):
+        raise RuntimeError("a shuffled run cannot resume inside an epoch: examples would be used again")
+    passes = math.ceil((AUDITED["steps"] - steps_done()) / len(loader))
+    model, optimizer, loader = engine.make_private(
+        module=model,
+        optimizer=optimizer,
+        data_loader=loader,
+        noise_multiplier=_multiplier(steps_done()),
+        max_grad_norm=AUDITED["max_grad_norm"],
+        poisson_sampling=False,  # the loader above already samples, at exactly the rate that is recorded
+        noise_generator=None if secure_mode else _secret_generator(next(model.parameters()).device),
+    )
+    model.forbid_grad_accumulation()
+    optimizer.expected_batch_size = AUDITED["sample_rate"] * size
+    fresh_batch = False
+
+    def record(stepped):
+        nonlocal fresh_batch
+        check_cap()
+        if not fresh_batch:
+            raise RuntimeError("each step needs its own batch, from the batches that make_private returned")
+        fresh_batch = False
+        engine.accountant.step(noise_multiplier=stepped.noise_multiplier, sample_rate=AUDITED["sample_rate"])
+        draft = history.with_name(f".{history.name}.{os.getpid()}")
+        draft.write_text(json.dumps(engine.accountant.state_dict()))
+        draft.replace(history)
+        stepped.noise_multiplier = _multiplier(steps_done()) or stepped.noise_multiplier
+
+    optimizer.attach_step_hook(record)
+    if AUDITED["physical_batch_size"]:
+        loader = wrap_data_loader(
+            data_loader=loader, max_batch_size=AUDITED["physical_batch_size"], optimizer=optimizer
+        )
+
+    def batches():
+        nonlocal fresh_batch
+        for _ in range(passes):
+            for batch in loader:
+                if steps_done() >= AUDITED["steps"]:
+                    return
+                fresh_batch = True
+                yield batch
+
+    return model, optimizer, batches()
+
+
+if __name__ == "__main__":
+    print(__doc__, json.dumps(AUDITED, indent=2), sep="\n")

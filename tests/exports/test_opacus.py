@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import solved
+
+#: Most weights get no gradient, so their updates are the noise alone.
+TRAIN = """
+import torch
+torch.manual_seed(0)
+features = torch.cat([torch.randn(930, 2), torch.zeros(930, 5000)], 1)
+dataset = torch.utils.data.TensorDataset(features, (features[:, 0] > 0).long())
+model = torch.nn.Linear(5002, 2)
+begin = lambda: exported.make_private(model, torch.optim.SGD(model.parameters(), 0.5), dataset, dataset_size=930)
+model, optimizer, batches = begin()
+noises, examples = [], 0
+
+def step(rows, labels):
+    optimizer.zero_grad()
+    torch.nn.functional.cross_entropy(model(rows), labels).backward()
+    optimizer.step()
+
+for rows, labels in batches:
+    step(rows, labels)
+    examples += len(rows)
+    if not optimizer._is_last_step_skipped:
+        noises.append(float(optimizer.params[0].grad[:, 2:].std()) * optimizer.expected_batch_size)
+weights, refusals = optimizer.params[0].detach().clone(), 0
+for attempt in (lambda: step(*dataset[:10]), begin):
+    try:
+        attempt()
+    except RuntimeError as error:
+        refusals += "audited steps" in str(error)
+accuracy = float((model(features).argmax(1) == dataset.tensors[1]).float().mean())
+unchanged = bool((weights == optimizer.params[0]).all())
+print(json.dumps({"noises": noises, "examples": examples, "capped": refusals == 2 and unchanged, "accuracy": accuracy}))
+"""
+SIZES = "dataset_size: 930, epochs: 2"
+
+
+@pytest.mark.parametrize(
+    ("keys", "neighbors"),
+    [
+        (f"sampling: poisson, {SIZES}, batch_size: 10", "add-remove"),
+        (f"sampling: poisson, {SIZES}, batch_size: 16, gradient_accumulation: 4", "add-remove"),
+        ("sampling: poisson, sample_rate: 0.07, steps: 30, noise_schedule: {factors: [2, 1]}", "add-remove"),
+        (f"sampling: shuffle, {SIZES}, batch_size: 50, gradient_accumulation: 2", "zero-out"),
+        ("sampling: none, steps: 4", "add-remove"),
+    ],
+)
+def test_a_real_run_is_the_audited_one(exported, dpconf, keys, neighbors):
+    plan = solved(f"kind: training, clip_norm: 0.7, {keys}", epsilon=3, delta="1e-5", neighbors=neighbors)
+    found, (leaf,) = exported(plan.source.text, "opacus", TRAIN), plan.leaves
+    factors = [2] * 15 + [1] * 15 if "schedule" in keys else [1] * leaf.kind.run.steps
+    assert found["noises"] == pytest.approx(np.multiply(factors, 0.7 * float(leaf.noise[""].value)), rel=0.05)
+    history = json.loads(Path("history.json").read_text())["history"]
+    assert found["examples"] == pytest.approx(930 * sum(rate * steps for _, rate, steps in history), rel=0.14)
+    assert (found["capped"], found["accuracy"] > 0.75) == (True, True)
+    audit = dpconf("audit c.yaml --observed history.json --format json").json["audits"][0]
+    assert (audit["verdict"], audit["epsilon"]["upper"] > 2.8) == ("holds", True)
+    if "poisson" in keys:
+        program = f"""
+from opacus.accountants import PRVAccountant
+(accountant := PRVAccountant()).history = {history}
+print(json.dumps({{"epsilon": accountant.get_epsilon(1e-5, eps_error=0.002)}}))"""
+        assert exported(plan.source.text, "opacus", program)["epsilon"] == pytest.approx(
+            audit["epsilon"]["upper"], abs=0.006
+        )
