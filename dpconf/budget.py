@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -58,17 +59,20 @@ class Budget:
         neighbors: str | None = None,
     ) -> None:
         """With `ledger`, spending goes to that file. If the file exists, `epsilon` may be left out."""
-        self._path, self._process, self._lock = (
-            None if ledger is None else Path(ledger).resolve(),
-            os.getpid(),
-            threading.Lock(),
-        )
+        self._path = None if ledger is None else Path(ledger).resolve()
+        self._process, self._lock = os.getpid(), threading.Lock()
+        if epsilon is None and delta:
+            raise bad("delta", "goes with `epsilon`", "Leave both out to take the ledger's total.")
         relation = neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
-        total = None if epsilon is None else Total.of(*read_guarantee(epsilon, delta), unit, relation, zcdp=False)
+        total = (
+            None
+            if epsilon is None
+            else Total.of(*read_guarantee(epsilon, delta), unit and str(unit), relation, zcdp=False)
+        )
         self._total = self._opened(self._path, total) if self._path else total or self._lacks_total()
         require_same_unit(Ledger(str(ledger), self._total), unit, relation)
         #: While it is in memory: each use, and their sum.
-        self._entries, self._sum = list[Spending](), Cost(Fraction(0))
+        self._entries, self._sum = list[Spending](), Spending("", _SOURCE, Cost(Fraction(0)))
 
     @staticmethod
     def _lacks_total() -> Total:
@@ -91,7 +95,7 @@ class Budget:
 
     def _ledger(self) -> Ledger:
         if self._path is None:
-            return Ledger("", self._total, (Spending("", _SOURCE, self._sum),) * bool(self._entries))
+            return Ledger("", self._total, (self._sum,) * bool(self._entries))
         if not self._path.exists():
             raise self._lost()
         return store.read_ledger(self._path)
@@ -99,28 +103,25 @@ class Budget:
     def spend(self, *, epsilon: Numeric, delta: Numeric = 0, name: str = "spend") -> None:
         """Record an (ε, δ)-DP release, or raise `BudgetExceeded` and record nothing."""
         loss, failure = read_guarantee(epsilon, delta)
-        self.charge(name, Cost(loss, None, failure))
+        self._charge(Spending(str(name), _SOURCE, Cost(loss, None, failure)))
 
-    def charge(self, name: str, cost: Cost, rho: Fraction | None = None, neighbors: str | None = None) -> None:
-        """For mechanisms. A ledger with a zCDP filter is charged `rho` instead, where there is one."""
-        entry = Spending(name, _SOURCE, Cost(None, rho) if rho and self._total.filter.order else cost)
-        if self._path is None and os.getpid() != self._process:  # a fork copies the budget without pickling it
-            raise self._lost()
+    def _charge(self, entry: Spending, unit: str | None = None) -> None:
+        if os.getpid() != self._process if self._path is None else not self._path.exists():
+            raise self._lost()  # a fork copies a budget in memory without pickling it
         with self._lock:
             if self._path is None:
-                self._admit(self._ledger(), entry, neighbors)
+                self._admit(self._ledger(), entry, unit)
                 self._entries.append(entry)
-                self._sum = added(Counter([self._sum, cost]))
+                whole = added(Counter([self._sum.cost, entry.cost]))
+                self._sum = replace(self._sum, cost=whole, neighbors=self._sum.neighbors or entry.neighbors)
                 return
-            if not self._path.exists():
-                raise self._lost()
             with store.locked(self._path) as ledger:
-                self._admit(ledger or self._ledger(), entry, neighbors)
+                self._admit(ledger or self._ledger(), entry, unit)
                 store.append(self._path, [entry])
 
     @staticmethod
-    def _admit(ledger: Ledger, entry: Spending, neighbors: str | None) -> None:
-        require_same_unit(ledger, None, neighbors)
+    def _admit(ledger: Ledger, entry: Spending, unit: str | None) -> None:
+        require_same_unit(ledger, unit, entry.neighbors)
         if not (after := ledger.plus([entry])).is_covered:
             raise BudgetExceeded(Problem(refusal(ledger, after).problems[0].message, file=ledger.name))
 
@@ -168,3 +169,21 @@ class Budget:
 
     def __repr__(self) -> str:
         return f"Budget(epsilon={self.total.epsilon}, delta={self.total.delta})"
+
+
+def charge(
+    budget: Budget | None,
+    name: str,
+    cost: Cost,
+    *,
+    rho: Fraction | None = None,
+    unit: str | None = None,
+    neighbors: str | None = None,
+) -> None:
+    """For dpconf's own mechanisms. A ledger with a zCDP filter is charged `rho` instead, where there is one."""
+    if budget is None:
+        return
+    if not isinstance(budget, Budget):
+        raise bad("budget", "must be a dpconf.Budget", "Pass Budget(epsilon=…).")
+    by_rho = rho and budget._total.filter.order
+    budget._charge(Spending(name, _SOURCE, Cost(None, rho) if by_rho else cost, neighbors=neighbors), unit)

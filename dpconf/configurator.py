@@ -3,8 +3,10 @@
 import html
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -34,6 +36,21 @@ def _with_numbers(value: Any) -> Any:
     with suppress(InputError):
         return exact(value)
     return value
+
+
+def _settings(source: Source) -> dict[str, Any]:
+    return {key: _with_numbers(value) for key, value in parse(source.text, []).data().items() if key in _INHERITED}
+
+
+def _listed(value: object) -> object:
+    """A generator can be read only once."""
+    return list(value) if isinstance(value, Iterator) else value
+
+
+def _path(data: object) -> Path:
+    if not isinstance(data, str | os.PathLike):
+        raise bad("data", "must be the path of a CSV or Parquet file", "Save a DataFrame with to_parquet first.")
+    return Path(data)
 
 
 def _overlaid(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,24 +94,33 @@ class DPConfigurator:
         Without a parent, `unit`, `epsilon` and `delta` are required, and `neighbors` is add-remove.
         """
         privacy = {"unit": unit, "neighbors": neighbors, "epsilon": epsilon, "delta": delta}
-        above = (
-            {key: value for key, value in parse(parent.to_yaml(), []).data().items() if key in _INHERITED}
-            if parent
-            else {}
-        )
+        above = _settings(parent._source) if parent else {}
         start = {"version": VERSION, "name": name, "privacy": dict.fromkeys(privacy) | {"neighbors": "add-remove"}}
-        header = _overlaid(
-            _overlaid(start, _with_numbers(above)), {"privacy": privacy, "dataset": dataset, "defaults": defaults}
-        )
+        header = _overlaid(_overlaid(start, above), {"privacy": privacy, "dataset": dataset, "defaults": defaults})
         if missing := [key for key, value in header["privacy"].items() if value is None]:
             raise TypeError(f"DPConfigurator() needs {', '.join(missing)}, or a parent")
-        self._source = Source(document(header))
-        self._home: Path | None = None
+        self._begin(Source(document(header)), None)
+
+    def _begin(self, source: Source, home: Path | None) -> None:
+        self._written, self._home, self._header = source, home, document({"version": VERSION, **_settings(source)})
+        #: Releases that are not in the text yet. Writing each in at once would parse the text again every time.
+        self._added: list[Mapping[str, object]] = []
+        self._plan: Plan | None = None
+
+    @property
+    def _source(self) -> Source:
+        if self._added:
+            text = self._written.text
+            self._written = self._written.with_text(edit.append_items(text, parse(text, []), "releases", self._added))
+            self._added = []
+        return self._written
 
     @classmethod
     def _of(cls, source: Source, home: Path | None) -> Self:
         config = cls.__new__(cls)
-        config._source, config._home = load_plan(source).source, home
+        plan = load_plan(source)
+        config._begin(source, home)
+        config._plan = plan
         return config
 
     @classmethod
@@ -108,7 +134,8 @@ class DPConfigurator:
 
     @property
     def plan(self) -> Plan:
-        return load_plan(self._source)
+        self._plan = self._plan or load_plan(self._source)
+        return self._plan
 
     @property
     def releases(self) -> list[dict[str, Any]]:
@@ -120,13 +147,19 @@ class DPConfigurator:
 
     def add(self, name: str, *, kind: str, **keys: object) -> Self:
         """Append a release, with the keys that a config would give it. Leave out the noise for `solve` to find."""
-        text, release = self._source.text, {"name": name, "kind": kind, **keys}
-        self._source = self._source.with_text(edit.append_item(text, parse(text, []), "releases", release))
+        release = deepcopy({"name": name, "kind": kind, **{key: _listed(value) for key, value in keys.items()}})
+        try:
+            load_plan(Source(self._header + document({"releases": [release]})))
+        except InputError as error:
+            raise error.without_places() from None
+        self._added.append(release)
+        self._plan = None
         return self
 
     def solve(self, *, least_epsilon: bool = False) -> Self:
         """Pick the open mechanisms and noise: for the least error, or for the least ε that meets the targets."""
-        self._source = solve(self.plan, least_epsilon=least_epsilon).plan.source
+        self._plan = solve(self.plan, least_epsilon=least_epsilon).plan
+        self._written = self._plan.source
         return self
 
     def audit(self, *, verify: bool = False) -> Audit:
@@ -160,7 +193,7 @@ class DPConfigurator:
         from dpconf.data.simulation.run import simulate
         from dpconf.report.simulation import simulation_json
 
-        return dict(_plain(simulation_json(simulate(self.plan, Path(data), seed))))
+        return dict(_plain(simulation_json(simulate(self.plan, _path(data), seed))))
 
     def release(
         self, data: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None, only: Sequence[str] = ()
@@ -173,18 +206,19 @@ class DPConfigurator:
 
         if not (kept := ledger or (self._home and ledger_beside(self._home))):
             raise bad("ledger", "is missing", "Name a file for it, or save the config first.")
-        plan = load_plan(self._source.named(str(self._home or Path(kept).with_name("python"))))
-        return dict(json.loads(publication_json(release(plan, Path(data), Path(kept), only))))
+        plan = replace(self.plan, source=self._source.named(str(self._home or Path(kept).with_name("python"))))
+        return dict(json.loads(publication_json(release(plan, _path(data), Path(kept), only))))
 
     def to_yaml(self) -> str:
         return self._source.text
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Self:
         """Write the config. Only the file that it was loaded from or last saved to is replaced unasked."""
-        load_plan(self._source)
+        plan = self.plan
         target = Path(path)
         if target.exists() and not overwrite and target.resolve() != self._home:
             raise InputError(Problem("the file exists", "Pass overwrite=True to replace it.", file=str(target)))
         write_whole(target, self._source.to_bytes())
-        self._source, self._home = self._source.named(str(target)), target.resolve()
+        self._written, self._home = self._source.named(str(target)), target.resolve()
+        self._plan = replace(plan, source=self._written)
         return self

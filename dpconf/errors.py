@@ -41,6 +41,10 @@ class InputError(ValueError):
     def in_file(self, file: str) -> "InputError":
         return type(self)(*(replace(problem, file=problem.file or file) for problem in self.problems))
 
+    def without_places(self) -> "InputError":
+        """For text that the user has not seen."""
+        return type(self)(*(replace(problem, file="", line=None) for problem in self.problems))
+
 
 class RefusedError(InputError):
     """The input is valid, but what it asks for cannot be granted."""

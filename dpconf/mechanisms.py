@@ -2,6 +2,9 @@
 
 Each charges its `budget`, if it has one, before it draws anything. Values are rounded to steps some 10¹⁵ times finer
 than the noise, and the noise is widened to pay for that rounding.
+
+Only the values get noise. Their number, their order and any pandas labels must be public: `value_counts()` gives away
+its keys and their ranks, so pass `counts.reindex(public_keys, fill_value=0)`.
 """
 
 import math
@@ -15,9 +18,9 @@ from numpy.typing import ArrayLike
 
 from dpconf.accounting.filters import Cost
 from dpconf.api import solve_sigma
-from dpconf.budget import Budget, read_guarantee
+from dpconf.budget import Budget, charge, read_guarantee
 from dpconf.config import NEIGHBORS
-from dpconf.data.arrays import Floats
+from dpconf.data.arrays import Floats, as_floats
 from dpconf.data.samplers import SecureSampler, fine_step, half_steps
 from dpconf.data.tally import Tally
 from dpconf.errors import bad, read_word
@@ -35,16 +38,9 @@ _LARGEST = 1e100
 _WORST_SCORE = -(2**62)
 
 
-def _floats(values: ArrayLike, setting: str) -> Floats:
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError):
-        raise bad(setting, "must be numbers, in a regular array") from None
-
-
 def _steps(values: ArrayLike, step: Fraction, setting: str = "values") -> list[int]:
     """Each value rounded down. Between two datasets that adds under one step to its change."""
-    if np.isnan(floats := _floats(values, setting)).any():
+    if np.isnan(floats := as_floats(values, setting)).any():
         raise bad(setting, "must not hold NaN", "Replace missing values first.")
     return list(map(math.floor, (floats.clip(-_LARGEST, _LARGEST) / float(step)).ravel().tolist()))
 
@@ -90,9 +86,8 @@ def _charge(
     multiplier: Fraction | None,
     neighbors: str | None,
 ) -> None:
-    if budget is not None:
-        cost = Cost(guarantee[0], None, guarantee[1] if multiplier else Fraction(0))
-        budget.charge(name, cost, multiplier and 1 / (2 * multiplier**2), neighbors)
+    cost = Cost(guarantee[0], None, guarantee[1] if multiplier else Fraction(0))
+    charge(budget, name, cost, rho=multiplier and 1 / (2 * multiplier**2), neighbors=neighbors)
 
 
 def laplace(values: ArrayLike, *, sensitivity: Numeric, epsilon: Numeric, budget: Budget | None = None) -> Any:
@@ -116,37 +111,39 @@ def gaussian(
     sensitivity: Numeric | None = None,
     clip_norm: Numeric | None = None,
     projection: ArrayLike | None = None,
-    neighbors: str = "add-remove",
+    neighbors: str | None = None,
     budget: Budget | None = None,
 ) -> Any:
     """With `sensitivity` (in L2 norm), the values plus Gaussian noise.
 
     With `clip_norm`, `values` has a row for each unit, and the result is the noisy sum of the rows, each scaled down
-    to that L2 norm. `projection` is a public matrix with k rows: the clipping and the noise then happen in its k
-    dimensions, and the result is mapped back.
+    to that L2 norm, under add-remove unless `neighbors` says otherwise. `projection` is a public matrix with k rows:
+    the clipping and the noise then happen in its k dimensions, and the result is mapped back.
     """
-    guarantee = read_guarantee(epsilon, delta)
+    guarantee, relation = read_guarantee(epsilon, delta), neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
     if (sensitivity is None) == (clip_norm is None):
         raise bad("sensitivity", "give either it or `clip_norm`")
     if sensitivity is not None:
         if projection is not None:
             raise bad("projection", "needs `clip_norm`")
-        return noised(values, GAUSSIAN, POSITIVE.read(sensitivity, "sensitivity"), guarantee, budget, "gaussian")
+        return noised(
+            values, GAUSSIAN, POSITIVE.read(sensitivity, "sensitivity"), guarantee, budget, "gaussian", relation
+        )
 
-    rows, norm = np.atleast_2d(_floats(values, "values")), POSITIVE.read(clip_norm, "clip_norm")
-    basis = None if projection is None else _floats(projection, "projection")
+    rows, norm = as_floats(values, "values"), POSITIVE.read(clip_norm, "clip_norm")
+    basis = None if projection is None else as_floats(projection, "projection")
     if rows.ndim != 2:
-        raise bad("values", "must have one row for each unit")
+        raise bad(
+            "values",
+            "must be a table with one row for each unit",
+            "Pass [vector] for one unit, or values[:, None] for one number each.",
+        )
     if basis is not None:
         if basis.ndim != 2 or basis.shape[1] != rows.shape[1] or not np.isfinite(basis).all():
             raise bad("projection", f"must be a finite matrix with {rows.shape[1]:,} columns")
         with np.errstate(all="ignore"):
             rows = rows @ basis.T
-    relation, multiplier, width = (
-        read_word(neighbors, NEIGHBORS, "neighbors"),
-        noise_multiplier(*guarantee),
-        rows.shape[1],
-    )
+    relation, multiplier, width = relation or "add-remove", noise_multiplier(*guarantee), rows.shape[1]
     sigma = multiplier * norm * (2 if relation == "replace" else 1)
     # The margin leaves room for the round-off in the norms, and for rounding each value to a step.
     inside = float(norm - math.isqrt(width + 1) * fine_step(sigma, norm)) * (1 - 1e-9)
@@ -168,8 +165,7 @@ def exponential(
     step = fine_step(multiplier * size, size) * 2**10
     if np.ndim(scores) != 1 or not (steps := _steps(scores, step, "scores")):
         raise bad("scores", "must be a list of one number or more")
-    if budget is not None:
-        budget.charge("exponential", Cost(guarantee[0], guarantee[0] ** 2 / 8))
+    charge(budget, "exponential", Cost(guarantee[0], guarantee[0] ** 2 / 8))
     best = max(steps)
     gaps = np.array([max(score - best, _WORST_SCORE) for score in steps])
     return int(SecureSampler().chosen(gaps, multiplier * (size + step) / step)[0])

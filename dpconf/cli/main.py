@@ -11,7 +11,7 @@ import typer
 
 from dpconf import __version__
 from dpconf.cli import audit, choose, compare, export, ledger, questions, release, simulate, solve, tune
-from dpconf.cli.output import prepare_streams, show_problems
+from dpconf.cli.output import prepare_streams, show_problems, tell
 from dpconf.errors import InputError, RefusedError
 
 #: Distinct from every verdict, so that a crash is never taken for one.
@@ -85,6 +85,7 @@ def run() -> None:
             app(prog_name="dpconf")
     except InputError as error:
         show_problems(error.problems)
+        tell(*getattr(error, "__notes__", ()))
         sys.exit(1 if isinstance(error, RefusedError) else 2)
     except Exception:
         sys.excepthook(*sys.exc_info())

@@ -1,7 +1,7 @@
 """Change values in a config's text and leave every other character as it was."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dpconf.config.nodes import Entry, Node
@@ -92,14 +92,15 @@ def plain(value: Any) -> Any:
     return {key: plain(item) for key, item in value.items()} if isinstance(value, Mapping) else value
 
 
-def append_item(text: str, root: Node, key: str, item: Mapping[str, object]) -> str:
-    """The text with one more mapping in the list under `key`, which is made if it is missing."""
-    listing, block = root.get(key), document({key: [item]})
+def append_items(text: str, root: Node, key: str, items: Sequence[Mapping[str, object]]) -> str:
+    """The text with more mappings in the list under `key`, which is made if it is missing."""
+    listing, block = root.get(key), document({key: items})
     if listing is None or not listing.items:
         return text + block
     if listing.flow:
         at = listing.items[-1].end
-        return apply(text, [Splice(at, at, ", " + inline({k: v for k, v in item.items() if v is not None}))])
+        given = ({name: value for name, value in item.items() if value is not None} for item in items)
+        return apply(text, [Splice(at, at, "".join(f", {inline(item)}" for item in given))])
     dash = re.compile(r"^ *-", re.MULTILINE).search(text, text.rfind("\n", 0, listing.start) + 1)
     assert dash is not None
     at, margin = _end_of_line(text, listing.end), _margin(text, dash.end() - 1)

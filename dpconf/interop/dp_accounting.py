@@ -10,7 +10,9 @@ from contextlib import suppress
 
 from dpconf.accounting import events
 from dpconf.accounting.accountant import epsilon_bound, total_mu_squared
+from dpconf.accounting.attained import is_exact
 from dpconf.accounting.events import Event, composed, repeated, terms
+from dpconf.audit.meaning import DELTA_FOR_COMPARISON
 from dpconf.audit.result import Audit
 from dpconf.errors import Problem, RefusedError
 from dpconf.plan.jobs import Job
@@ -105,6 +107,11 @@ def parameters(audit: Audit, jobs: Sequence[Job]) -> dict[str, object]:
     if not trees:
         message = f"dp-accounting cannot take this plan: {', and '.join(gaps)}"
         raise RefusedError(Problem(message, "Export the releases apart, with --only.", file=audit.plan.source.name))
-    bound = audit.epsilon if terms(event) == terms(audit.plan.event) else epsilon_bound(event, audit.claim.delta)
+    bound = epsilon_bound(event, delta := audit.claim.delta or DELTA_FOR_COMPARISON)
     ends = {"lower": bound.lower, "upper": bound.upper}
-    return {"epsilon": {end: value if value < math.inf else None for end, value in ends.items()}, "events": trees}
+    return {
+        "delta": float(delta),
+        "is_exact": is_exact(event),
+        "epsilon": {end: value if value < math.inf else None for end, value in ends.items()},
+        "events": trees,
+    }

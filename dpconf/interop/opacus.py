@@ -32,10 +32,14 @@ def parameters(audit: Audit, jobs: Sequence[Job]) -> dict[str, object]:
     assert isinstance(kind, Training)
     run, keys = kind.run, kind.keys
     stages = keys.noise_schedule.split(run) if keys.noise_schedule else [(Fraction(1), run)]
-    # Opacus samples at one over the batches in an epoch, which is never above batch/N.
+    # Opacus samples at one over the batches in an epoch, which is never above batch/N. With only a few batches it
+    # is far below, which would waste the budget.
     rate = 1 / run.steps_per_epoch
+    if run.sampling == "poisson" and rate < run.rate * Fraction(98, 100):
+        rate = run.rate
     return {
         "release": jobs[0].name,
+        "runs": jobs[0].runs,
         "sampling": run.sampling,
         "dataset_size": run.dataset_size,
         "batch_size": run.batch,

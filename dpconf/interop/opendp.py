@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from dpconf.accounting.filters import cost_of
 from dpconf.audit.result import Audit
-from dpconf.interop.script import exact_text, require_expressible
+from dpconf.interop.script import contribution_bounds, exact_text, require_expressible
 from dpconf.numbers import binary_up, float_up
 from dpconf.plan.channel import Channel
 from dpconf.plan.jobs import Job
@@ -50,8 +50,7 @@ def _release(job: Job) -> dict[str, object]:
     release, kind, cost = job.release, job.release.kind, cost_of(job.release.once)
     found: dict[str, object] = {"kind": kind.name, "runs": job.runs}
     if isinstance(kind, Statistic):
-        spread = kind.spread
-        found["bounds"] = {"rows": spread.rows, "groups": spread.groups, "rows_per_group": spread.per_group}
+        found["bounds"] = contribution_bounds(kind.spread)
         found |= {"center": float(getattr(kind.keys, "center", 0)), "group_by": list(kind.keys.group_by)}
     found["one_run"] = {key: float(value) for key, value in cost._asdict().items() if value is not None}
     return found | {"parts": {channel.name or "value": _measurement(release, channel) for channel in kind.channels}}

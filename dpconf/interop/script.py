@@ -10,6 +10,7 @@ from dpconf import __version__
 from dpconf.audit.result import Audit
 from dpconf.errors import Problem, RefusedError
 from dpconf.numbers import show_exact
+from dpconf.plan.contribution import Spread
 from dpconf.plan.jobs import Job
 from dpconf.plan.model import Release
 
@@ -19,6 +20,10 @@ _SLOT = "\nAUDITED = {}\n"
 def exact_text(value: Fraction | int) -> str:
     """What `fractions.Fraction` reads back as the same number."""
     return show_exact(Fraction(value))
+
+
+def contribution_bounds(spread: Spread) -> dict[str, int]:
+    return {"rows": spread.rows, "groups": spread.groups, "rows_per_group": spread.per_group}
 
 
 def require_expressible(target: str, audit: Audit, jobs: Iterable[Job], gap: Callable[[Release], str | None]) -> None:

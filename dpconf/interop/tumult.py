@@ -10,7 +10,7 @@ from typing import Any
 from dpconf.audit.result import Audit
 from dpconf.config.schema import Column
 from dpconf.errors import InputError
-from dpconf.interop.script import exact_text, require_expressible
+from dpconf.interop.script import contribution_bounds, exact_text, require_expressible
 from dpconf.plan.jobs import Job
 from dpconf.plan.kinds.count import Count
 from dpconf.plan.kinds.statistic import ZERO, Statistic, unbounded_units
@@ -54,7 +54,7 @@ def _parts(release: Release, kind: Statistic[Any]) -> dict[str, dict[str, Any]]:
 def _release(job: Job) -> dict[str, object]:
     kind = job.release.kind
     assert isinstance(kind, Count | Summed)
-    columns, spread = kind.facts.dataset.columns, kind.spread
+    columns = kind.facts.dataset.columns
     column = columns.get(kind.keys.column or "", Column())
     limits = {"lower": column.lower, "upper": column.upper, "granularity": column.granularity}
     return {
@@ -64,7 +64,7 @@ def _release(job: Job) -> dict[str, object]:
         "column": kind.keys.column,
         **{key: None if value is None else float(value) for key, value in limits.items()},
         "center": float(getattr(kind.keys, "center", 0)),
-        "bounds": {"rows": spread.rows, "groups": spread.groups, "rows_per_group": spread.per_group},
+        "bounds": contribution_bounds(kind.spread),
         "parts": _parts(job.release, kind),
     }
 

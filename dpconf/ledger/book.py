@@ -32,6 +32,11 @@ class Ledger:
     def costs(self) -> Counter[Cost]:
         return Counter(entry.cost for entry in self.entries)
 
+    @property
+    def neighbors(self) -> str | None:
+        """Where the total leaves the relation open, the first entry that states one settles it."""
+        return self.total.neighbors or next((entry.neighbors for entry in self.entries if entry.neighbors), None)
+
     @cached_property
     def jobs(self) -> "list[Job]":
         from dpconf.plan.jobs import jobs_of

@@ -109,7 +109,11 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None) -
     earlier = _own_entries(ledger, source, path)
     done = Counter(entry.name for entry in earlier)
     planned = [job for job in jobs if job.is_planned(done[job.name])]
-    due, slots, stamp = [(job, done[job.name]) for job in planned or jobs], _Slots(ledger), Spending("", source, Cost())
+    due, slots, stamp = (
+        [(job, done[job.name]) for job in planned or jobs],
+        _Slots(ledger),
+        Spending("", source, Cost(), neighbors=None if ledger.neighbors else claim.neighbors),
+    )
     entries = [
         replace(stamp, name=job.name, cost=_cost(job.run(count).once, plan, ledger), job=slots.take(job, count))
         for job, count in due

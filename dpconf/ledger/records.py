@@ -52,6 +52,8 @@ class Spending:
     cost: Cost
     #: Which job of the committed config it is a run of.
     job: int | None = None
+    #: Stated where the total leaves the relation open.
+    neighbors: str | None = None
     time: str = field(default_factory=_now)
     #: Shared by what one command spent. It also keeps git from merging two equal lines into one.
     run: str = field(default_factory=lambda: os.urandom(4).hex())
@@ -82,7 +84,8 @@ def to_line(record: Record) -> bytes:
             fields = {"committed_config": config}
         case Spending():
             fields = {"time": record.time, "run": record.run, "source": record.source, "name": record.name}
-            fields |= {key: _text(value) for key, value in record.cost._asdict().items()} | {"job": record.job}
+            fields |= {key: _text(value) for key, value in record.cost._asdict().items()}
+            fields |= {"job": record.job, "neighbors": record.neighbors}
     line = json.dumps({key: value for key, value in fields.items() if value is not None}, ensure_ascii=False)
     return line.encode(errors="backslashreplace") + b"\n"
 
@@ -102,6 +105,10 @@ def _cost(epsilon: str | None, rho: str | None, delta: str) -> Cost:
     return Cost(LOSS.read_optional(epsilon, "epsilon"), LOSS.read_optional(rho, "rho"), LOSS.read(delta, "delta"))
 
 
+def _neighbors(fields: dict[str, Any]) -> str | None:
+    return read_word(fields["neighbors"], NEIGHBORS, "neighbors") if "neighbors" in fields else None
+
+
 def _total(fields: dict[str, Any]) -> Total:
     if fields[_MARK] != VERSION:
         raise bad("", f"this dpconf reads ledgers of version {VERSION}, not {fields[_MARK]}", "Upgrade dpconf.")
@@ -109,7 +116,7 @@ def _total(fields: dict[str, Any]) -> Total:
     delta, order = DELTA.read(fields["delta"], "delta"), POSITIVE.read_optional(fields.get("order"), "order")
     if order and not (delta and float(order) > 1):
         raise bad("order", "must be above 1, and needs a δ")
-    neighbors = read_word(fields["neighbors"], NEIGHBORS, "neighbors") if "neighbors" in fields else None
+    neighbors = _neighbors(fields)
     return Total(Filter(EPSILON.read(fields["epsilon"], "epsilon"), delta, order), fields.get("unit"), neighbors)
 
 
@@ -128,6 +135,8 @@ def from_line(line: str) -> Record:
     if "committed_config" in fields:
         _check_keys(fields, ("committed_config",))
         return Commitment(fields["committed_config"])
-    _check_keys(fields, ("time", "run", "source", "name", "delta"), ("epsilon", "rho", "job"))
+    _check_keys(fields, ("time", "run", "source", "name", "delta"), ("epsilon", "rho", "job", "neighbors"))
     cost = _cost(fields.get("epsilon"), fields.get("rho"), fields["delta"])
-    return Spending(fields["name"], fields["source"], cost, fields.get("job"), fields["time"], fields["run"])
+    return Spending(
+        fields["name"], fields["source"], cost, fields.get("job"), _neighbors(fields), fields["time"], fields["run"]
+    )

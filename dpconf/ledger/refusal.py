@@ -6,15 +6,15 @@ from dpconf.numbers import show, show_up
 
 
 def require_same_unit(ledger: Ledger, unit: str | None, neighbors: str | None) -> None:
-    total = ledger.total
-    if (unit and total.unit and unit.casefold() != total.unit.casefold()) or (
-        neighbors and total.neighbors not in (None, neighbors)
-    ):
-        message = (
-            f"the ledger protects each {total.unit or 'unit'} under {total.neighbors}, and this spending each "
-            f"{unit or 'unit'} under {neighbors}, so the losses do not add"
-        )
-        raise RefusedError(Problem(message, "Use the ledger's unit and neighbours.", file=ledger.name))
+    ours = ledger.total.unit
+    if unit and ours and unit.casefold() != ours.casefold():
+        difference = f"protects each {ours}, and this spending each {unit}"
+    elif neighbors and ledger.neighbors not in (None, neighbors):
+        difference = f"is for {ledger.neighbors} neighbours, and this spending for {neighbors}"
+    else:
+        return
+    message, fix = f"the budget {difference}, so the losses do not add", "Use the same unit and neighbours throughout."
+    raise RefusedError(Problem(message, fix, file=ledger.name))
 
 
 def refusal(before: Ledger, after: Ledger, why: str = "") -> BudgetExceeded:

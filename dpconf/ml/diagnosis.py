@@ -64,6 +64,8 @@ def _warnings(auc: Estimate, f1: Estimate, rows: int, positives: int) -> tuple[s
         f"there are only {rows} rows, under {FEWEST_ROWS}": rows < FEWEST_ROWS,
         f"only {positives:,} of {rows:,} rows are positive, under {RAREST:.0%}": positives < RAREST * rows,
     }
+    if positives in (0, rows):
+        return ("only one class occurs, so there is no AUC",)
     return tuple(text for text, applies in checks.items() if applies)
 
 

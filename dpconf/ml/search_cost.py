@@ -32,7 +32,6 @@ class SearchCost:
     def __init__(self, epsilon: Fraction, delta: Fraction, trials: int, score_sensitivity: Fraction) -> None:
         """The search may spend (ε, δ)."""
         self.epsilon, self.delta, self._sensitivity = epsilon, delta, score_sensitivity
-        self.hides_scores = bool(score_sensitivity)
         # A filter converts at half of its δ, and no trial uses the other half.
         self._order = best_order(epsilon, 2 * delta)
         self._filter, self._costs = Filter(epsilon, 2 * delta, self._order), Counter[Cost]()
@@ -50,6 +49,10 @@ class SearchCost:
         if fits := self._filter.admits(self._costs + costs):
             self._costs += costs
         return fits
+
+    @property
+    def score_scale(self) -> Fraction:
+        return self._sensitivity / self._score_epsilon
 
     def private_score(self, score: float) -> float:
         if not self._sensitivity:
@@ -72,4 +75,4 @@ class SearchCost:
             "epsilon": rest,
             "delta": self.delta,
         }
-        return load_plan(plan.source.with_text(edit.append_item(plan.source.text, plan.root, "releases", search)))
+        return load_plan(plan.source.with_text(edit.append_items(plan.source.text, plan.root, "releases", [search])))

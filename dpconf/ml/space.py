@@ -71,6 +71,8 @@ def read_axes(spans: Mapping[str, Span | None], plan: Plan, top: Fraction) -> di
         "batch_size": (max(batch // 4, 1), min(batch * 4, size)),
         "epochs": (max(epochs // 4, 1), epochs * 4),
     }
+    if keys.sampling == "none":
+        usual["batch_size"] = size
     axes = {}
     for name, reader in _READERS.items():
         span = usual[name] if spans[name] is None else spans[name]

@@ -30,9 +30,9 @@ class DPTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
     neighbouring datasets have one row replaced. A missing value becomes the middle of its bounds. Nothing is learned
     from the values.
 
-    `bounds` is (low, high), each a number or one for each feature; or a list of such pairs. `budget` is charged on
-    every `transform`, before anything is returned. After `fit`, `mechanism_` is "laplace" or "gaussian", whichever
-    errs less, and `scale_` is each feature's Laplace scale or σ.
+    `bounds` is (low, high), each a number or one for each feature; a list of such pairs; or pairs by name.
+    `budget` is charged on every `transform`, before anything is returned. After `fit`, `mechanism_` is "laplace" or
+    "gaussian", whichever errs less, and `scale_` is each feature's Laplace scale or σ.
     """
 
     def __init__(self, bounds: Bounds, *, epsilon: Numeric, delta: Numeric = 0, budget: Budget | None = None) -> None:
@@ -41,10 +41,8 @@ class DPTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # t
     def _calibration(self) -> tuple[str, Fraction, Floats, Floats, Floats]:
         """The mechanism and the sensitivity with every feature scaled to [0, 1]; the bounds; and the noise."""
         epsilon, delta = read_guarantee(self.epsilon, self.delta)
-        if not isinstance(self.budget, Budget | None):
-            raise bad("budget", "must be a dpconf.Budget")
-        features = self.n_features_in_
-        lows, highs = (np.array(side, float) for side in read_bounds(self.bounds, features))
+        features, names = self.n_features_in_, getattr(self, "feature_names_in_", None)
+        lows, highs = (np.array(side, float) for side in read_bounds(self.bounds, features, names))
         if not (lows < highs).all():
             raise bad("bounds", "lie too close together for floating point")
         name, sensitivity, noise = LAPLACE.name, Fraction(features), features / epsilon

@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -10,15 +11,16 @@ from itertools import product
 from pathlib import Path
 from typing import Literal, SupportsFloat
 
-from dpconf.budget import Budget
+from dpconf.accounting.filters import Cost
+from dpconf.budget import Budget, charge
 from dpconf.configurator import DPConfigurator
-from dpconf.errors import Problem, RefusedError, bad, read_word
+from dpconf.errors import Problem, RefusedError, UnsolvableError, bad, read_word
 from dpconf.extras import require_extra
 from dpconf.files import write_whole
 from dpconf.ml.diagnosis import Diagnosis, UnsteadyResultWarning
 from dpconf.ml.search_cost import SearchCost, usual_top
+from dpconf.ml.space import Axis, Span, grid_levels, read_axes, solved_at
 from dpconf.ml.space import Settings as Settings
-from dpconf.ml.space import Span, grid_levels, read_axes, solved_at
 from dpconf.numbers import COUNT, SEED, SIGNED, Numeric, Range, show
 from dpconf.plan.model import Plan
 
@@ -26,6 +28,10 @@ Objective = Callable[[Settings], SupportsFloat]
 SEARCHES = ("bayesian", "grid", "random")
 _SENSITIVITY = Range("at least 0", zero=True)
 _MOST_TRIALS = 10_000
+_STAYS_CHARGED = (
+    "The search stays charged, since the objective may have read the data. If it surely did not, "
+    "remove the ledger's last line. Try an objective on made-up data first, as a public search."
+)
 
 
 @dataclass(frozen=True)
@@ -106,14 +112,59 @@ def _search_cost(plan: Plan, top: Fraction, trials: int, score_sensitivity: Nume
     )
 
 
-def _tried(objective: Objective, settings: Settings, plan: Plan, cost: SearchCost | None) -> Trial:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UnsteadyResultWarning)  # reported for the chosen trial alone
-        result = objective(settings)
-    if not isinstance(result, SupportsFloat):
-        raise bad("objective", f"must return a number, not {type(result).__name__}")
-    doubts = result.warnings if isinstance(result, Diagnosis) and not (cost and cost.hides_scores) else ()
-    return Trial(settings, cost.private_score(float(result)) if cost else float(result), doubts, plan)
+@dataclass
+class _Search:
+    objective: Objective
+    plan: Plan
+    axes: dict[str, Axis]
+    cost: SearchCost | None
+    budget: Budget | None
+    done: list[Trial] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_charged: bool = False
+
+    def _trial(self, shares: dict[str, float]) -> Trial | str:
+        """The trial, or why it was left out."""
+        claim, cost = self.plan.header.privacy, self.cost
+        point = {name: axis.at(shares.get(name, 0)) for name, axis in self.axes.items()}
+        try:
+            solved, settings = solved_at(self.plan, point, cost.delta if cost else claim.delta)
+        except UnsolvableError:
+            return "no noise meets their target"
+        if cost and not cost.admit(solved.event):
+            return "the budget did not cover them"
+        if cost and not self.is_charged:  # with the final run, for which nothing else would keep room
+            whole = Cost(claim.epsilon, None, claim.delta)
+            charge(self.budget, "tuning, and its final run", whole, unit=claim.unit, neighbors=claim.neighbors)
+            self.is_charged = True
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnsteadyResultWarning)  # reported for the chosen trial alone
+            result = self.objective(settings)
+        if not isinstance(result, SupportsFloat):
+            raise bad("objective", f"must return a number, not {type(result).__name__}")
+        doubts = result.warnings if isinstance(result, Diagnosis) and not (cost and cost.score_scale) else ()
+        return Trial(settings, cost.private_score(float(result)) if cost else float(result), doubts, solved)
+
+    def through(self, proposer: _Proposer, count: int, progress: Callable[[str, float], None]) -> None:
+        """Whatever stops it, the trials so far are kept."""
+        left_out = Counter[str]()
+        try:
+            for number, shares in enumerate(proposer):
+                progress(f"trial {number + 1:,} of {count:,}", number / count)
+                if isinstance(trial := self._trial(shares), str):
+                    left_out[trial] += 1
+                else:
+                    self.done.append(trial)
+                    proposer.tell(trial.settings.epsilon, trial.score)
+        except (Exception, KeyboardInterrupt) as error:
+            if not self.done:
+                if self.is_charged and self.budget:
+                    error.add_note(_STAYS_CHARGED)
+                raise
+            self.notes.append(f"The search stopped at trial {len(self.done) + left_out.total() + 1:,}, on {error!r}.")
+        self.notes += [f"Trials left out because {why}: {times:,}." for why, times in left_out.items()]
+        if self.cost and self.cost.score_scale:
+            self.notes.append(f"Each score has Laplace noise of scale {show(self.cost.score_scale, 2)}.")
 
 
 def tune(
@@ -136,18 +187,15 @@ def tune(
     """Maximise `objective(settings)` against ε, for the one training release of `config`.
 
     `private` says whether the objective touches private data. If so, the config's claim covers the whole search and
-    one final run, and `budget` is charged for the search. The best score is chosen; or, with `min_score`, the least ε
+    one final run, and `budget` is charged that claim. The best score is chosen; or, with `min_score`, the least ε
     that reaches it.
     """
     require_extra("ml", "tuning", only="optuna")
     if not isinstance(private, bool):
         raise bad("private", "must be True or False", "Say whether the objective touches private data.")
     plan = (config if isinstance(config, DPConfigurator) else DPConfigurator.load(config)).plan
-    claim, method, wanted = (
-        plan.header.privacy,
-        read_word(search, SEARCHES, "search"),
-        SIGNED.read_optional(min_score, "min_score"),
-    )
+    claim, method = plan.header.privacy, read_word(search, SEARCHES, "search")
+    wanted, number = SIGNED.read_optional(min_score, "min_score"), SEED.read_optional(seed, "seed")
     if (count := int(COUNT.read(trials, "trials"))) > _MOST_TRIALS:
         raise bad("trials", f"must be at most {_MOST_TRIALS:,}")
     spans = {"epsilon": epsilon, "clip_norm": clip_norm, "batch_size": batch_size, "epochs": epochs}
@@ -157,39 +205,14 @@ def tune(
         raise bad("epsilon", f"reaches beyond the config's claim of {show(claim.epsilon)}", "Raise the claim first.")
     if not private and (budget is not None or score_sensitivity is not None):
         raise bad("private", "is needed for a budget or `score_sensitivity`", "A search on public data spends nothing.")
-    number = SEED.read_optional(seed, "seed")
     varied = [name for name, axis in axes.items() if axis.low < axis.high]
-    proposer, done, notes, skipped = (
-        _Proposer(method, varied, count, None if number is None else int(number)),
-        list[Trial](),
-        [],
-        0,
-    )
-
-    for shares in proposer:
-        progress(f"trial {len(done) + skipped + 1:,} of {count:,}", (len(done) + skipped) / count)
-        point = {name: axis.at(shares.get(name, 0)) for name, axis in axes.items()}
-        solved, settings = solved_at(plan, point, cost.delta if cost else claim.delta)
-        if cost and not cost.admit(solved.event):
-            skipped += 1
-            continue
-        if cost and budget is not None and not done:
-            budget.spend(epsilon=cost.epsilon, delta=cost.delta, name="tuning")
-        try:
-            done.append(_tried(objective, settings, solved, cost))
-        except (Exception, KeyboardInterrupt) as error:
-            if not done:
-                raise
-            notes.append(f"The search stopped at trial {len(done) + skipped + 1:,}, on {error!r}.")
-            break
-        proposer.tell(settings.epsilon, done[-1].score)
-
+    run = _Search(objective, plan, axes, cost, budget)
+    run.through(_Proposer(method, varied, count, None if number is None else int(number)), count, progress)
+    done, notes = run.done, run.notes
     if not (front := _front(done)):
-        reason = "no trial gave a finite score" if done else "no trial fits the search's part of the claim"
-        raise RefusedError(Problem(reason, "Check the objective." if done else "Lower the range of ε."))
+        raise RefusedError(Problem("no trial gave a finite score", " ".join(notes) or "Check the objective."))
     reaching = [trial for trial in front if wanted is not None and trial.score >= float(wanted)]
     chosen = reaching[0] if reaching else front[-1]
-    notes += [f"Trials left out because the budget did not cover them: {skipped:,}."] * bool(skipped)
     notes += ["No trial reaches the wanted score, so the best one is chosen."] * (wanted is not None and not reaching)
     notes += [f"The chosen trial is too unsteady to trust: {'; '.join(chosen.warnings)}."] * bool(chosen.warnings)
     final = cost.included(chosen.plan, claim.epsilon, len(done)) if cost else chosen.plan

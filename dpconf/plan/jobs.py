@@ -53,7 +53,7 @@ def jobs_of(plan: Plan) -> list[Job]:
 def jobs_named(plan: Plan, names: Sequence[str]) -> list[Job]:
     """The jobs that have these names, or lie in groups that do; with no names, all of them."""
     jobs, wanted = jobs_of(plan), set[Job]()
-    for name in names:
+    for name in [names] if isinstance(names, str) else names:
         if not (found := [job for job in jobs if name == job.release.name or f"{job.name}/".startswith(f"{name}/")]):
             raise bad(
                 "only", f"nothing that runs by itself is named '{name}'", suggest(name, [job.name for job in jobs])

@@ -146,4 +146,6 @@ def require_solved(plan: Plan) -> None:
         (first, lacking), others = unsolved[0], len(unsolved) - 1
         message = f"'{first.name}' has no {lacking}" + (f" (and {others:,} more unsolved)" if others else "")
         fix = f"Fill it in by hand, or run: dpconf solve {shlex.quote(plan.source.name)} --write"
+        if plan.source.name == Source.name:  # built in Python
+            fix = "Call solve() first."
         raise InputError(Problem(message, fix, file=plan.source.name, line=first.node.line))

@@ -29,10 +29,12 @@ def epsilon(name):
         accountant = dp_accounting.pld.PLDAccountant(value_discretization_interval=size * 2e-5)
     else:
         accountant = dp_accounting.rdp.RdpAccountant([1 + 1.05**step for step in range(-60, 140)])
-    found = float(accountant.compose(EVENTS[name]).get_epsilon(AUDITED["claim"]["delta"]))
+    found = float(accountant.compose(EVENTS[name]).get_epsilon(AUDITED["delta"]))
     return found if math.isfinite(found) else None
 
 
 if __name__ == "__main__":
     opinions = {name: epsilon(name) for name in EVENTS}
-    print(json.dumps({"delta": AUDITED["claim"]["delta"], "dpconf": AUDITED["epsilon"], **opinions}, indent=2))
+    if not AUDITED["is_exact"]:
+        opinions["note"] = "Some events went in as worse ones that dp-accounting knows, so its figures may be higher."
+    print(json.dumps({"delta": AUDITED["delta"], "dpconf": AUDITED["epsilon"], **opinions}, indent=2))

@@ -25,6 +25,12 @@ from opacus.utils.batch_memory_manager import wrap_data_loader
 
 AUDITED = {}
 
+LOADER_OPTIONS = {"collate_fn", "num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "timeout"}
+
+
+def _text_of(path):
+    return path.read_text() if path.exists() else None
+
 
 def _multiplier(step):
     """For the step with this number, counted from 0."""
@@ -56,14 +62,19 @@ def make_private(model, optimizer, dataset, *, history="history.json", dataset_s
 
     Every step is saved to `history` before it changes the model, and the steps already there count against the cap.
     Delete that file only if the model that it belongs to was thrown away unseen.
+    If the config repeats the release (see "runs"), give each run its own history.
     `dataset_size` is the public, rough number of examples, if the config does not give it.
     """
     size, history = AUDITED["dataset_size"] or dataset_size, Path(history)
     if not size:
         raise ValueError("pass dataset_size: the gradient is divided by it, so it must be public")
-    engine = PrivacyEngine(secure_mode=secure_mode)
-    if history.exists():
-        engine.accountant.history = [tuple(entry) for entry in json.loads(history.read_text())["history"]]
+    if unknown := options.keys() - LOADER_OPTIONS:
+        raise ValueError(f"{min(unknown)} could change the audited batches")
+    engine, saved = PrivacyEngine(secure_mode=secure_mode), _text_of(history)
+    if saved:
+        if json.loads(saved).get("sha256") != AUDITED["sha256"]:
+            raise RuntimeError(f"{history} is of a run under another config, whose loss would add to this one's")
+        engine.accountant.history = [tuple(entry) for entry in json.loads(saved)["history"]]
 
     def steps_done():
         return sum(steps for _, _, steps in engine.accountant.history)
@@ -88,20 +99,27 @@ def make_private(model, optimizer, dataset, *, history="history.json", dataset_s
     )
     model.forbid_grad_accumulation()
     optimizer.expected_batch_size = AUDITED["sample_rate"] * size
-    fresh_batch = False
+    fresh_batch, clip = False, optimizer.clip_and_accumulate
 
-    def record(stepped):
+    def clip_once():
         nonlocal fresh_batch
         check_cap()
         if not fresh_batch:
             raise RuntimeError("each step needs its own batch, from the batches that make_private returned")
         fresh_batch = False
+        clip()
+
+    def record(stepped):
+        nonlocal saved
+        if _text_of(history) != saved:
+            raise RuntimeError(f"another run has written {history}; the audit does not cover both")
         engine.accountant.step(noise_multiplier=stepped.noise_multiplier, sample_rate=AUDITED["sample_rate"])
         draft = history.with_name(f".{history.name}.{os.getpid()}")
-        draft.write_text(json.dumps(engine.accountant.state_dict()))
+        draft.write_text(saved := json.dumps({**engine.accountant.state_dict(), "sha256": AUDITED["sha256"]}))
         draft.replace(history)
         stepped.noise_multiplier = _multiplier(steps_done()) or stepped.noise_multiplier
 
+    optimizer.clip_and_accumulate = clip_once
     optimizer.attach_step_hook(record)
     if AUDITED["physical_batch_size"]:
         loader = wrap_data_loader(

@@ -146,7 +146,9 @@ if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     source, folder = sys.argv[1], Path(sys.argv[2])
-    folder.mkdir(parents=True)  # an earlier release must not be overwritten
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        sys.exit(f"{folder} is not empty, and an earlier release must not be overwritten")
     reader = SparkSession.builder.getOrCreate().read
     frame = (
         reader.parquet(source)

@@ -67,3 +67,42 @@ print(json.dumps({{"epsilon": accountant.get_epsilon(1e-5, eps_error=0.002)}}))"
         assert exported(plan.source.text, "opacus", program)["epsilon"] == pytest.approx(
             audit["epsilon"]["upper"], abs=0.006
         )
+
+
+MISUSE = """
+import torch
+dataset, found = torch.utils.data.TensorDataset(torch.randn(930, 2)), {}
+
+def begin(**options):
+    model = torch.nn.Linear(2, 1)
+    return exported.make_private(model, torch.optim.SGD(model.parameters(), 0.5), dataset, **options)
+
+def step(run, batch):
+    run[1].zero_grad()
+    run[0](*batch).mean().backward()
+    run[1].step()
+
+def twice():
+    batch = next(first[2])
+    step(first, batch)
+    step(first, batch)
+
+first, second = begin(), begin()
+attempts = {
+    "drop_last": lambda: begin(drop_last=True),
+    "own batch": twice,
+    "another run": lambda: [step(run, batch) for run in (first, second) for batch in run[2]],
+}
+for says, attempt in attempts.items():
+    try:
+        attempt()
+    except (ValueError, RuntimeError) as error:
+        found[says] = says in str(error)
+print(json.dumps(found))
+"""
+
+
+def test_what_would_escape_the_audit_raises(exported):
+    keys = f"kind: training, sampling: poisson, {SIZES}, batch_size: 50, gradient_accumulation: 3"
+    found = exported(solved(keys, delta="1e-5").source.text, "opacus", MISUSE)
+    assert found == dict.fromkeys(("drop_last", "own batch", "another run"), True)

@@ -84,3 +84,12 @@ def test_a_ledger_is_shared_with_the_command_line(dpconf):
         Budget(epsilon=5, ledger="all.ledger")
     with pytest.raises(InputError, match="do not add"):
         mechanisms.gaussian([[1]], clip_norm=1, epsilon=0.01, delta=1e-6, neighbors="replace", budget=budget)
+
+
+def test_the_first_relation_is_kept_and_any_name_will_do(make):
+    budget = make(epsilon=9, delta=1e-5)
+    budget.spend(epsilon=1, name=5)
+    mechanisms.gaussian([[1]], clip_norm=1, epsilon=1, delta=1e-6, budget=budget)
+    with pytest.raises(InputError, match="do not add"):
+        mechanisms.gaussian(1, sensitivity=1, epsilon=1, delta=1e-6, neighbors="replace", budget=budget)
+    assert budget.spent.epsilon == 2

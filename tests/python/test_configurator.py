@@ -61,7 +61,8 @@ def test_saving_elsewhere_under_the_same_name_needs_consent(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("columns", [{"b", "a"}, np.array(["a", "b"]), ("a", "b")])
 def test_any_collection_is_written_as_a_list(columns):
-    config = DPConfigurator(unit="person", epsilon=1, delta=0).add("n", kind="count", group_by=columns)
+    config = DPConfigurator(unit="person", epsilon=1, delta=0, dataset={"max_rows_per_unit": 1})
+    config.add("n", kind="count", group_by=columns)
     assert "group_by: [a, b]" in config.to_yaml()
 
 
@@ -103,3 +104,10 @@ def test_simulate_and_release(tmp_path):
     assert len(config.release(data)["releases"][0]["rows"]) == 4
     with pytest.raises(dpconf.BudgetExceeded, match=r"c\.ledger"):
         config.release(data)
+
+
+def test_a_bad_release_leaves_the_config_usable():
+    config = DPConfigurator(unit="person", epsilon=1, delta=0)
+    with pytest.raises(InputError, match="Did you mean 'sensitivity'"):
+        config.add("a", kind="custom", sensitivty=1)
+    assert config.add("a", kind="custom", sensitivity=1).solve().releases[0]["scale"] == 1

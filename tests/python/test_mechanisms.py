@@ -43,7 +43,7 @@ def test_rows_are_clipped_in_l2_norm_not_by_coordinate():
 
 def test_a_projection_keeps_the_noise_in_its_own_dimensions():
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(900, 300)))[0].T
-    noise = gaussian(np.zeros(900), clip_norm=1, epsilon=1, delta=1e-5, projection=basis)
+    noise = gaussian(np.zeros((1, 900)), clip_norm=1, epsilon=1, delta=1e-5, projection=basis)
     assert basis.T @ (basis @ noise) == pytest.approx(noise)
     assert stats.chi2(300).isf(CHANCE) > noise @ noise / SIGMA**2 > stats.chi2(300).ppf(CHANCE)
 
@@ -123,6 +123,8 @@ def test_sensitivity_takes_a_shape_and_never_data():
     frame = pd.DataFrame({"a": [1.0, 7.0, None]})
     total = dpconf.sensitivity("sum", shape=frame.shape, bounds=(0, 5), axis="index")
     assert (total.l1, total(frame).tolist()) == (5, [6])
+    mixed = frame.assign(b=["x", None, "y"], c=pd.array([1, None, None], "Int64"))
+    assert dpconf.sensitivity("count", shape=mixed.shape)(mixed).tolist() == [2, 2, 1]
     for keys in ({"shape": frame, "bounds": (0, 5)}, {"shape": frame.shape}, {"shape": frame.shape, "bounds": (5, 5)}):
         with pytest.raises(InputError):
             dpconf.sensitivity("sum", **keys)

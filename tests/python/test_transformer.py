@@ -79,3 +79,11 @@ def test_cross_validation_reaches_the_callers_budget(jobs):
     assert budget.spent.epsilon == 600
     with pytest.raises(ValueError, match="BudgetExceeded"):
         cross_val_score(pipeline(budget), FEATURES, LABELS, cv=3, n_jobs=jobs)
+
+
+def test_bounds_by_name_and_an_ambiguous_form():
+    frame = pd.DataFrame({"a": [50.0], "b": [50.0]})
+    for bounds in ({"b": (0, 100), "a": (0, 1)}, (0, pd.Series({"b": 100, "a": 1})), ((0, 0), (1, 100))):
+        assert DPTransformer(bounds, epsilon=1e6).fit_transform(frame)[0] == pytest.approx([1, 50], abs=0.01)
+    with pytest.raises(InputError, match="two pairs"):
+        DPTransformer([[0, 1], [18, 90]], epsilon=1).fit(frame)

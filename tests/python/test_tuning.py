@@ -41,7 +41,8 @@ def test_a_private_search_is_charged_in_full():
     keys = {"private": True, "trials": 12, "epsilon": (0.9, 1.2), "score_sensitivity": 0, "budget": budget}
     found = tune(lambda at: seen.append(at) or smooth(at), digits.CONFIG, **keys)
     everything = composed(trial.plan.event for trial in found.trials)
-    assert 2 < worst_case_bound(everything, Fraction(5, 10**6)).upper <= budget.spent.epsilon == 2.8
+    assert 2 < worst_case_bound(everything, Fraction(5, 10**6)).upper <= 2.8
+    assert budget.remaining == (0, 0)
     assert len(seen) == len(found.trials) < 12
     assert "budget did not cover" in found.warnings[0]
     audit = found.config.audit()
@@ -61,6 +62,14 @@ def test_a_failing_trial_keeps_the_earlier_ones():
     scores = iter([1, math.nan, 2])
     found = tune(lambda at: next(scores), digits.CONFIG, private=False, trials=9)
     assert (len(found.trials), found.chosen.score, "stopped at trial 4" in found.warnings[0]) == (3, 2, True)
+
+
+def test_an_interrupt_between_trials_keeps_them():
+    def progress(label, share):
+        if share > 0.3:
+            raise KeyboardInterrupt
+
+    assert len(tune(smooth, digits.CONFIG, private=False, trials=10, progress=progress).trials) == 4
 
 
 def test_the_command(dpconf):

@@ -66,5 +66,5 @@ class Draft:
 
 
 def without_places(error: InputError) -> InputError:
-    problems = (replace(one, file="", line=None, setting=one.setting.rpartition(".")[2]) for one in error.problems)
+    problems = (replace(one, setting=one.setting.rpartition(".")[2]) for one in error.without_places().problems)
     return type(error)(*problems)
