@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from dpconf import ml as ml
     from dpconf.accounting.bound import Bound
     from dpconf.aggregation import sensitivity
-    from dpconf.api import compute_epsilon, solve_sigma
+    from dpconf.api import compose, compute_epsilon, epsilon_by_step, solve_sigma
     from dpconf.budget import Budget
     from dpconf.configurator import DPConfigurator
     from dpconf.errors import BudgetExceeded, InputError
@@ -22,7 +22,9 @@ __all__ = [
     "DPConfigurator",
     "InputError",
     "__version__",
+    "compose",
     "compute_epsilon",
+    "epsilon_by_step",
     "sensitivity",
     "solve_sigma",
 ]
@@ -31,7 +33,7 @@ __getattr__ = lazy_names(
     {
         "accounting.bound": ("Bound",),
         "aggregation": ("sensitivity",),
-        "api": ("compute_epsilon", "solve_sigma"),
+        "api": ("compose", "compute_epsilon", "epsilon_by_step", "solve_sigma"),
         "budget": ("Budget",),
         "configurator": ("DPConfigurator",),
         "errors": ("BudgetExceeded", "InputError"),

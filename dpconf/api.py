@@ -1,11 +1,30 @@
 """One-shot questions from Python."""
 
-from typing import Unpack
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, Unpack
 
+from dpconf.accounting.accountant import epsilon_bound
 from dpconf.accounting.bound import Bound
-from dpconf.numbers import Numeric
+from dpconf.accounting.events import NOTHING, composed, repeated
+from dpconf.errors import bad
+from dpconf.numbers import COUNT, DELTA, Numeric
 from dpconf.solve.goal import read_goal
-from dpconf.solve.query import Calibration, QueryOptions, assess, read_delta, read_noisy_query, read_query, solve_noise
+from dpconf.solve.query import (
+    Calibration,
+    Query,
+    QueryOptions,
+    assess,
+    read_delta,
+    read_noisy_query,
+    read_query,
+    solve_noise,
+)
+
+_MOST_POINTS = 10_000
 
 
 def compute_epsilon(
@@ -24,6 +43,46 @@ def compute_epsilon(
     """
     subject, noise = read_noisy_query(mechanism, sigma, scale, noise_multiplier, query)
     return assess(subject, noise, read_delta(delta, subject.mechanism, zero_allowed=True)).epsilon
+
+
+class ReleaseOptions(QueryOptions, total=False):
+    """The keywords of `compute_epsilon`, but for `delta`."""
+
+    sigma: Numeric | None
+    scale: Numeric | None
+    noise_multiplier: Numeric | None
+    mechanism: str | None
+
+
+def _noisy_query(release: ReleaseOptions) -> tuple[Query, Fraction]:
+    query: Any = dict(release)
+    mechanism, sigma, scale = query.pop("mechanism", None), query.pop("sigma", None), query.pop("scale", None)
+    return read_noisy_query(mechanism, sigma, scale, query.pop("noise_multiplier", None), query)
+
+
+def compose(releases: Iterable[ReleaseOptions], *, delta: Numeric) -> Bound:
+    """The ε of several releases on the same data, each given as a dict of `compute_epsilon`'s keywords.
+
+    Their noise must be settled in advance. If it depends on earlier answers, use a `Budget`.
+    """
+    queries = list(map(_noisy_query, releases))
+    if len({query.neighbors for query, _ in queries}) > 1:
+        raise bad("neighbors", "differs between the releases, so their losses do not add", "State one for all.")
+    return epsilon_bound(composed(query.event(noise) for query, noise in queries), DELTA.read(delta, "delta"))
+
+
+def epsilon_by_step(*, delta: Numeric, points: Numeric = 100, **release: Unpack[ReleaseOptions]) -> dict[int, Bound]:
+    """`compute_epsilon` at evenly spaced steps of a run, by the step's number. It is much faster than a call each."""
+    from dpconf.accounting.running import running_bounds
+
+    (query, noise), count = _noisy_query(release), int(COUNT.read(points, "points"))
+    if count > _MOST_POINTS:
+        raise bad("points", f"must be at most {_MOST_POINTS:,}")
+    stops = sorted({math.ceil(Fraction(query.run.steps * point, count)) for point in range(1, count + 1)})
+    exposures = [0, *(replace(query.run, steps=stop).exposures for stop in stops)]
+    once = query.exposure(noise)
+    stages = [repeated(once, now - before) if now > before else NOTHING for before, now in pairwise(exposures)]
+    return dict(zip(stops, running_bounds(stages, DELTA.read(delta, "delta")), strict=True))
 
 
 def solve_sigma(

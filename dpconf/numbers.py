@@ -22,6 +22,8 @@ def exact(value: object, setting: str = "") -> Fraction:
     """The number as written: 0.1 is one tenth, also when it arrives as a float."""
     if isinstance(value, Fraction):
         return value
+    if type(value) in (int, float) and abs(value) < 1e100:  # type: ignore[arg-type]
+        return Fraction(*Decimal(repr(value)).as_integer_ratio())
     if isinstance(value, list | dict):
         raise bad(setting, "must be a single number")
     text = str(value).strip().replace("\N{MINUS SIGN}", "-")

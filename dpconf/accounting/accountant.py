@@ -16,6 +16,7 @@ from dpconf.numbers import float_down, float_up, show, show_down, show_up
 
 #: The bracket's relative width. It leaves room for rounding the ends for print, within 0.1%.
 TOLERANCE = 9e-4
+LOSS_DISTRIBUTION = "privacy loss distribution"
 CHECKING_MARGIN = 2.5e-4
 _REFINED_TOLERANCES = (5e-5, 3e-6)
 
@@ -131,7 +132,7 @@ def _loss_distribution(event: Event, delta: Fraction, tolerance: float, enough: 
     from dpconf.accounting.pld.bracket import event_bracket
     from dpconf.accounting.pld.translate import NoPairError
 
-    method = "privacy loss distribution"
+    method = LOSS_DISTRIBUTION
     with suppress(NoPairError):
         (lower, upper), pairs = event_bracket(event, float(delta), tolerance, enough)
         steps = (

@@ -11,6 +11,7 @@ from dpconf.accounting.bound import Bound
 from dpconf.accounting.estimate import chance_of_use, loss_variance
 from dpconf.accounting.events import Event
 from dpconf.accounting.search import Found, OutOfRangeError, Probe, least_passing, log_ratio
+from dpconf.numbers import round_up
 
 EventAt = Callable[[Fraction], Event]
 Accountant = Callable[[Event, Fraction, float, float], Bound]
@@ -33,6 +34,26 @@ def _first_guess(event_at: EventAt, epsilon: Fraction, delta: Fraction) -> Found
     return Found(Fraction(1), -1.0)
 
 
+def _roughly(bound_at: Callable[[Fraction], Bound], epsilon: Fraction, tolerance: float, near: Found) -> Found:
+    """Where a search at this tolerance will end, as far as rough brackets can tell."""
+    excesses = {}
+
+    def test(noise: Fraction) -> Probe:
+        bound = bound_at(noise)
+        expected, slack = bound.upper, 0.0
+        if not bound.is_closed_form:
+            # A grid errs twice as much upwards as downwards, which places the truth well inside a wide bracket.
+            if 0 < bound.upper <= bound.lower * (1 + ROUGH):
+                expected = (2 * bound.lower + bound.upper) / 3 * (1 + 0.7 * tolerance)
+            slack = ROUGH / 4
+        excess = excesses[noise] = log_ratio(expected, epsilon)
+        return Probe(bound.proves(epsilon) if bound.is_closed_form else excess <= slack / 2, excess - slack / 2, slack)
+
+    value, slope = least_passing(test, *near)
+    shift = -excesses[value] / slope
+    return Found(round_up(value * math.exp(shift)) if 1e-5 < abs(shift) < ROUGH else value, slope)
+
+
 def least_noise(
     event_at: EventAt,
     epsilon: Fraction,
@@ -48,16 +69,15 @@ def least_noise(
     if delta >= chance_of_use(event_at(Fraction(1))):
         raise OutOfRangeError(all_pass=True)
 
-    def search(near: Found, width: float) -> Found:
-        def test(noise: Fraction) -> Probe:
-            bound = account(event_at(noise), delta, width, float(epsilon) / 100)
-            # There is no point in landing closer to the target than the bracket can tell.
-            slack = min(width, abs(1 - bound.lower / bound.upper)) / 8 if 0 < bound.upper < math.inf else 0.0
-            return Probe(bound.proves(epsilon), log_ratio(bound.upper, epsilon), slack)
+    def test(noise: Fraction) -> Probe:
+        bound = account(event_at(noise), delta, tolerance, float(epsilon) / 100)
+        # There is no point in landing closer to the target than the bracket can tell.
+        slack = min(tolerance, abs(1 - bound.lower / bound.upper)) / 3 if 0 < bound.upper < math.inf else 0.0
+        return Probe(bound.proves(epsilon), log_ratio(bound.upper, epsilon), slack)
 
-        return least_passing(test, *near)
-
-    found = Found(start, -1.0) if start else search(_first_guess(event_at, epsilon, delta), max(ROUGH, tolerance))
-    if start or tolerance < ROUGH:
-        found = search(found, tolerance)
-    return found.value
+    near = Found(start, -1.0) if start else _first_guess(event_at, epsilon, delta)
+    if not start and tolerance < ROUGH:
+        near = _roughly(
+            lambda noise: account(event_at(noise), delta, ROUGH, float(epsilon) / 100), epsilon, tolerance, near
+        )
+    return least_passing(test, *near).value

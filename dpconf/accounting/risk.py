@@ -63,7 +63,7 @@ def _law(terms: list[Term]) -> tuple[Array, Array, float]:
     if not terms or finite_delta(terms, 1.0) < 1e-9:
         raise NoPairError
     if not Cumulants(sketches, [count for _, count in terms]).is_resolvable:
-        return _constant_law(terms, [found.high for found in sketches])
+        return _constant_law(terms, [float(found.high) for found in sketches])
     law = Composer(True, 600, tails).compose(terms, sketches)
     return law.loss, law.mass, law.infinite - finite_delta(terms, 0.0)
 

@@ -1,15 +1,18 @@
 """The proved ε after each stage of a composition."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
+from functools import cache
 from itertools import accumulate
 
 from dpconf.accounting import basic, gaussian
-from dpconf.accounting.accountant import total_mu_squared
+from dpconf.accounting.accountant import LOSS_DISTRIBUTION, TOLERANCE, epsilon_bound, total_mu_squared
 from dpconf.accounting.attained import is_exact
-from dpconf.accounting.events import Event
+from dpconf.accounting.bound import Bound, Bracket
+from dpconf.accounting.events import Event, composed, repeated, terms
 from dpconf.numbers import float_up
 
 _TOLERANCE = 2e-3
@@ -31,18 +34,41 @@ def _closed_forms(stages: Sequence[Event], delta: Fraction) -> tuple[list[float]
     return uppers, delta == 0 or mu_squared is not None
 
 
-def _numerical(stages: Sequence[Event], delta: Fraction) -> list[list[float]]:
-    from dpconf.accounting import renyi
+def _by_loss_distribution(stages: Sequence[Event], delta: Fraction, tolerance: float) -> tuple[list[Bracket], bool]:
+    """Brackets for the pairs that dominate each stage, and whether those are the stages' very own."""
     from dpconf.accounting.pld import running, translate
 
-    translator, pairs = translate.Translator(float(delta), _TOLERANCE), []
+    translator, pairs = translate.Translator(float(delta), tolerance), []
+    directions = cache(translator.directions)
     with suppress(translate.NoPairError):
         for stage in stages:
-            pairs.append(translator.directions(stage))
-    uppers = running.running_uppers([pair[0] for pair in pairs], [pair[1] for pair in pairs], float(delta), _TOLERANCE)
-    found = [uppers + [math.inf] * (len(stages) - len(pairs))]
-    if math.isinf(found[0][-1]) or not all(map(is_exact, stages)):
+            pairs.append(directions(stage))
+    found = running.running_brackets([pair[0] for pair in pairs], [pair[1] for pair in pairs], float(delta), tolerance)
+    return found + [Bracket()] * (len(stages) - len(pairs)), not translator.is_one_sided and all(map(is_exact, stages))
+
+
+def _numerical(stages: Sequence[Event], delta: Fraction) -> list[list[float]]:
+    from dpconf.accounting import renyi
+
+    brackets, exact = _by_loss_distribution(stages, delta, _TOLERANCE)
+    found = [[bracket.upper for bracket in brackets]]
+    if math.isinf(found[0][-1]) or not exact:
         found.append(renyi.running_bounds(stages, delta))
+    return found
+
+
+def running_bounds(stages: Sequence[Event], delta: Fraction) -> list[Bound]:
+    """What `epsilon_bound` gives after each stage, without its derivation where the stages can share the work."""
+    brackets, exact = [Bracket()] * len(stages), False
+    if delta and total_mu_squared(composed(stages)) is None:
+        brackets, exact = _by_loss_distribution(stages, delta, TOLERANCE)
+    found, so_far = [], Counter[Event]()
+    for stage, bracket in zip(stages, brackets, strict=True):
+        so_far.update(terms(stage))
+        if exact and bracket.within(TOLERANCE):
+            found.append(Bound(*bracket, delta, LOSS_DISTRIBUTION))
+        else:
+            found.append(epsilon_bound(composed(repeated(*term) for term in so_far.items()), delta))
     return found
 
 

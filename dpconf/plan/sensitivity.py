@@ -39,7 +39,7 @@ class Sensitivity:
     def each(cls, size: Fraction, count: int = 1, grid: Fraction | None = None) -> "Sensitivity":
         """Each of `count` values moves by up to `size`."""
         shift = ((size, count),)
-        return cls(l1_of(shift), l2_squared_of(shift), (shift,), True, shift, grid)
+        return cls(l1 := size * count, l1 * size, (shift,), True, shift, grid)
 
     @classmethod
     def norms(cls, l1: Fraction, l2: Fraction, grid: Fraction | None, values: int | None) -> "Sensitivity":

@@ -8,7 +8,7 @@ from typing import TypedDict
 from dpconf import numbers
 from dpconf.accounting.accountant import epsilon_bound
 from dpconf.accounting.bound import Bound
-from dpconf.accounting.events import Event, gaps, repeated
+from dpconf.accounting.events import NOTHING, Event, gaps, repeated
 from dpconf.accounting.search import OutOfRangeError, last_integer
 from dpconf.config import NEIGHBORS
 from dpconf.errors import bad, read_word, unsolvable
@@ -53,11 +53,14 @@ class Query:
     def _sensitivity(self, rows: int) -> Sensitivity:
         return Sensitivity.each(self.bound * rows, self.dimensions, Fraction(1))
 
-    def event(self, noise: Fraction) -> Event:
+    def exposure(self, noise: Fraction) -> Event:
         def step(rows: int) -> Event:
             return self.mechanism.event(self._sensitivity(rows), noise)
 
-        return repeated(self.run.exposure(step, self.neighbors, self.rows), self.run.exposures)
+        return self.run.exposure(step, self.neighbors, self.rows)
+
+    def event(self, noise: Fraction) -> Event:
+        return repeated(self.exposure(noise), self.run.exposures)
 
     def textbook(self, epsilon: Fraction, delta: Fraction) -> float:
         """The usual formula, with the budget split evenly over the steps and simple credit for Poisson sampling."""
@@ -108,7 +111,7 @@ def read_query(mechanism: str, options: QueryOptions) -> Query:
     )
     if query.mechanism.needs_grid and query.bound.denominator != 1:
         raise bad("sensitivity", "must be whole for discrete noise", "Measure it in steps of the values' granularity.")
-    if reasons := gaps(query.event(Fraction(1))):
+    if reasons := gaps(run.exposure(lambda rows: NOTHING, query.neighbors, query.rows)):
         raise bad("neighbors", min(reasons))
     return query
 

@@ -7,9 +7,23 @@ from dpconf.accounting.pld import compose
 from dpconf.accounting.pld.pairs import Term
 from dpconf.accounting.pld.translate import Translator
 
+#: The latest result. A search ends on the very event that is then reported.
+_last: dict[tuple[Event, float, float], tuple[Bracket, list[Term]]] = {}
+
 
 def event_bracket(event: Event, delta: float, tolerance: float, enough: float) -> tuple[Bracket, list[Term]]:
     """The bracket, and the pairs that were composed. Raises `NoPairError` if a part has no pair."""
+    key = event, delta, tolerance
+    if (last := _last.get(key)) and last[0].upper > enough:
+        return last
+    found = _bracket(event, delta, tolerance, enough)
+    if found[0].upper > enough:  # so `enough` did not cut the work short
+        _last.clear()
+        _last[key] = found
+    return found
+
+
+def _bracket(event: Event, delta: float, tolerance: float, enough: float) -> tuple[Bracket, list[Term]]:
     found = Bracket()
     # A table smears the atoms of the composition that it stands for, which shows when ε lies right against one.
     for fineness in (1, 3, 10):

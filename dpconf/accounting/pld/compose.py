@@ -5,15 +5,18 @@ import math
 import numpy as np
 
 from dpconf.accounting.bound import Bracket
-from dpconf.accounting.pld.discretise import Tails, sketch
+from dpconf.accounting.pld.discretise import Tails, log_sum, sketch, spread
 from dpconf.accounting.pld.graded import graded_bracket
-from dpconf.accounting.pld.layout import Cumulants, choose_layout
+from dpconf.accounting.pld.layout import Cumulants, Layout, chernoff, choose_layout
 from dpconf.accounting.pld.pairs import Term
-from dpconf.accounting.pld.tilted import Composition
+from dpconf.accounting.pld.stacks import Stack, stacks_of
+from dpconf.accounting.pld.tilted import Composition, Reading
 
 #: Relative allowance on ε for the rounding that no budget counts one by one.
 _MARGIN = 1e-7
 _MOST_POINTS = 8192
+#: The tolerances at which an upper end alone is tried, and the allowance for rounding in one step's log moment.
+_ROUGH, _MOMENT_ERROR = (0.03, 0.004), 1e-12
 #: When less than this share of δ is left for finite losses, rounding leaves the remainder in doubt.
 DOUBT = 1e-7
 
@@ -26,11 +29,49 @@ def widen(bracket: Bracket) -> Bracket:
 
 def finite_delta(terms: list[Term], delta: float) -> float:
     """What is left of δ after the outcomes that give the unit away outright."""
-    return delta + math.expm1(sum(count * float(np.log1p(-pair.p_only)) for pair, count in terms))
+    return delta + math.expm1(sum(count * float(np.log1p(-only)) for pair, count in terms if (only := pair.p_only)))
 
 
-def one_direction(terms: list[Term], delta: float, tolerance: float, enough: float = 0.0) -> Bracket:
-    """Refinement also stops once the upper end is down to `enough`."""
+def cumulants_of(stacks: list[Stack]) -> Cumulants:
+    return Cumulants([stack.sketch for stack in stacks], [stack.counts for stack in stacks])
+
+
+def _read(stacks: list[Stack], layout: Layout, delta: float, *, with_lower: bool = True) -> Reading:
+    composition = Composition(layout, with_lower=with_lower)
+    for stack in stacks:
+        composition.add(stack)
+    return composition.read(delta)
+
+
+def _moment_bound(stacks: list[Stack], tilt: float, delta: float) -> float:
+    """Chernoff's bound for the pairs that dominate on the sketches' own edges."""
+    total = 0.0
+    for stack in stacks:
+        (loss, log_mass), infinite = spread(stack.sketch.cells, stack.sketch.edges)
+        total += float(stack.counts @ np.ravel(log_sum(log_mass + tilt * loss) + _MOMENT_ERROR))
+        delta -= float(stack.counts @ np.ravel(infinite))
+    return float(chernoff(np.array(total), np.array(tilt), delta)) if delta > 0 else math.inf
+
+
+def _is_below(stacks: list[Stack], cumulants: Cumulants, delta: float, limit: float) -> float | None:
+    """An upper end within the limit, if a cheap method finds one."""
+    for tolerance in _ROUGH:
+        if (layout := choose_layout(cumulants, delta, tolerance)) is None:
+            return None
+        upper = _moment_bound(stacks, layout.saddle, delta) if tolerance == _ROUGH[0] else math.inf
+        if not upper * (1 + _MARGIN) <= limit:
+            upper = _read(stacks, layout, delta, with_lower=False).bracket.upper
+        if (upper := widen(Bracket(0.0, max(upper, 0.0))).upper) <= limit:
+            return upper
+        if not upper <= limit * (1 + tolerance):
+            return None
+    return None
+
+
+def one_direction(
+    terms: list[Term], delta: float, tolerance: float, enough: float = 0.0, *, likely_enough: bool = False
+) -> Bracket:
+    """Refinement also stops once the upper end is down to `enough`. If that is likely, cheap bounds are tried first."""
     if not terms:
         return Bracket(0.0, 0.0)
     left, doubt = finite_delta(terms, delta), DOUBT * delta
@@ -39,28 +80,24 @@ def one_direction(terms: list[Term], delta: float, tolerance: float, enough: flo
     if delta < 1e-240:  # the masses would underflow
         return Bracket()
     if left < doubt:
-        return Bracket(_refine(terms, 2 * doubt, tolerance, enough).lower)
-    return _refine(terms, left, tolerance, enough)
+        return Bracket(_refine(terms, 2 * doubt, tolerance, enough, False).lower)
+    return _refine(terms, left, tolerance, enough, likely_enough)
 
 
-def _refine(terms: list[Term], delta: float, tolerance: float, enough: float) -> Bracket:
-    found = Bracket()
-    tails = Tails.allowed(terms, delta)
-    sketches = [sketch(pair, tails) for pair, _ in terms]
-    cumulants = Cumulants(sketches, [count for _, count in terms])
-
-    if not cumulants.is_resolvable:
+def _refine(terms: list[Term], delta: float, tolerance: float, enough: float, likely_enough: bool) -> Bracket:
+    found, tails = Bracket(), Tails.allowed(terms, delta)
+    stacks = stacks_of(terms, tails)
+    if not (cumulants := cumulants_of(stacks)).is_resolvable:
         return found
+    if likely_enough and (upper := _is_below(stacks, cumulants, delta, enough)) is not None:
+        return Bracket(0.0, upper)
 
     estimate, step = None, math.inf
     for _ in range(4):
         layout = choose_layout(cumulants, delta, tolerance, estimate, step)
         if layout is None:
             break
-        composition = Composition(layout)
-        for (pair, count), outline in zip(terms, sketches, strict=True):
-            composition.add(pair, outline, count)
-        reading = composition.read(delta)
+        reading = _read(stacks, layout, delta)
         found = found.meet(widen(reading.bracket))
         if found.within(tolerance) or found.upper <= enough:
             return found
@@ -70,6 +107,7 @@ def _refine(terms: list[Term], delta: float, tolerance: float, enough: float) ->
         if reading.clean:
             step = layout.step * _refinement(found, tolerance)
 
+    sketches = [sketch(pair, tails) for pair, _ in terms]
     points = first_points = min(int(36 / math.sqrt(tolerance)), _MOST_POINTS)
     while True:
         before, found = found, found.meet(widen(graded_bracket(terms, sketches, tails, delta, points)))
@@ -91,8 +129,4 @@ def bracket(removing: list[Term], adding: list[Term], delta: float, tolerance: f
     if adding == removing:
         return found
     # The other direction nearly always loses less, which a rough bound is enough to show.
-    enough = max(enough, found.upper)
-    other = one_direction(adding, delta, max(tolerance, 0.03), enough)
-    if other.upper > enough and tolerance < 0.03:
-        other = other.meet(one_direction(adding, delta, tolerance, enough))
-    return found.worst(other)
+    return found.worst(one_direction(adding, delta, tolerance, max(enough, found.upper), likely_enough=True))

@@ -1,14 +1,23 @@
 """Pairs with finitely or countably many outcomes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
 
-from dpconf.accounting.pld.pairs import Array, Cells, Pair, enclose, from_masses, log_normal_tail, log_symmetric_masses
+from dpconf.accounting.pld.pairs import (
+    ARCHED,
+    Array,
+    Cells,
+    Pair,
+    enclose,
+    from_masses,
+    log_normal_tail,
+    log_symmetric_masses,
+)
 
 #: From this σ on, a discrete Gaussian's tails equal those of a normal of variance σ² − 1/12 to six digits or more.
 _SMOOTH_SIGMA = 200
@@ -65,14 +74,18 @@ class DiscreteLaplacePair(Pair):
     scale: float
     shift: int
 
+    @property
+    def family(self) -> Hashable:
+        return DiscreteLaplacePair
+
     def landmarks(self, tail: float) -> Array:
-        return enclose(self.shift / self.scale * np.sin(np.linspace(-math.pi / 2, math.pi / 2, 33)))
+        return enclose(self.shift / self.scale * ARCHED)
 
     def cells(self, edges: Array) -> Cells:
         limit = self.shift / self.scale
         cuts = np.clip(np.floor((edges * self.scale + self.shift) / 2), 0, self.shift - 1)
         cuts = np.where(edges < -limit, -np.inf, np.where(edges >= limit, np.inf, cuts))
-        log_norm = math.log1p(math.exp(-1 / self.scale))
+        log_norm = np.log1p(np.exp(-1 / self.scale))
         return _cuts_to_cells(cuts, self.shift, lambda distance: -(distance + 0.5) / self.scale - log_norm)
 
 

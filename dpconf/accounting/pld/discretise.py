@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpconf.accounting.pld.pairs import Array, Cells, Pair, Term
 
@@ -34,32 +35,39 @@ class Tails:
 
 @dataclass(frozen=True)
 class Sketch:
-    """A rough picture of a pair, from which grids are chosen. No bound depends on its accuracy."""
+    """A rough picture of a pair, or of each pair in a stack, from which grids are chosen."""
 
+    edges: Array
+    cells: Cells
+    #: One for each bounded cell; those outside `low` to `high` have no mass.
     atoms: Atoms
-    low: float
-    high: float
-    #: The end that a grid should pass through, since mass may pile up against it.
-    anchor: float
+    low: Array
+    high: Array
+    #: Whether a grid should pass through `high` rather than `low`, since mass may pile up against it.
+    from_top: NDArray[np.bool_]
 
 
-@lru_cache(maxsize=2048)  # the two directions, and successive refinements, share most of their pairs
-def sketch(pair: Pair, tails: Tails) -> Sketch:
+def outline(pair: Pair, tails: Tails) -> Sketch:
     edges = pair.landmarks(tails.high)
-    cells = pair.cells(edges)
+    cells, count = pair.cells(edges), edges.shape[-1]
     mass = np.exp(cells.log_p)
-    below, above = np.cumsum(mass)[:-1], np.cumsum(mass[::-1])[::-1][1:]
-    last = min(max(1, int(np.count_nonzero(above > tails.high))), len(edges) - 1)
-    first = min(max(0, int(np.count_nonzero(below <= tails.low)) - 1), last - 1)
-    low, high = float(edges[first]), float(edges[last])
-    atoms = merged(Cells(*(column[first : last + 2] for column in cells)), edges[first : last + 1])
-    median = edges[min(int(np.count_nonzero(below < 0.5)), last)]
-    return Sketch(atoms, low, high, high if above[last] == 0 or high - median < median - low else low)
+    below, above = mass.cumsum(-1)[..., :-1], mass[..., ::-1].cumsum(-1)[..., -2::-1]
+    last = np.minimum(np.maximum((above > tails.high).sum(-1), 1), count - 1)
+    first = np.minimum(np.maximum((below <= tails.low).sum(-1) - 1, 0), last - 1)
+    rows = (np.arange(len(edges)),) * (edges.ndim - 1)
+    low, high, median = (edges[*rows, place] for place in (first, last, np.minimum((below < 0.5).sum(-1), last)))
+    (loss, log_mass), places = merged(cells, edges), np.arange(count - 1)
+    atoms = Atoms(loss, np.where((places >= first[..., None]) & (places < last[..., None]), log_mass, -np.inf))
+    return Sketch(edges, cells, atoms, low, high, (above[*rows, last] == 0) | (high - median < median - low))
+
+
+#: The outline of a single pair. Successive refinements, and a solver's trials, share most of their pairs.
+sketch = lru_cache(maxsize=2048)(outline)
 
 
 def merged(cells: Cells, edges: Array) -> Atoms:
     """One outcome for each bounded cell. Forgetting where in a cell an outcome fell is post-processing."""
-    return Atoms(np.clip(cells.loss[1:-1], edges[:-1], edges[1:]), cells.log_p[1:-1])
+    return Atoms(np.minimum(np.maximum(cells.loss[..., 1:-1], edges[..., :-1]), edges[..., 1:]), cells.log_p[..., 1:-1])
 
 
 def upper_share(excess: Array, gap: Array | float) -> Array:
@@ -67,18 +75,22 @@ def upper_share(excess: Array, gap: Array | float) -> Array:
 
     The split keeps the mass under both P and Q, so merging the two parts again gives the atom back.
     """
-    return np.clip(np.expm1(-excess) / np.expm1(-gap), 0, 1)
+    return np.fmax(np.fmin(np.expm1(-excess) / np.expm1(-gap), 1), 0)
 
 
-def spread(cells: Cells, edges: Array) -> tuple[Atoms, float]:
+def spread(cells: Cells, edges: Array) -> tuple[Atoms, Array]:
     """Atoms on the edges that dominate the pair, and the mass above the last edge, which counts as infinite loss."""
-    inner = merged(cells, edges)
-    mass, gaps = np.exp(inner.log_mass), np.diff(edges)
-    raised = mass * upper_share(inner.loss - edges[:-1], gaps)
-    masses = np.append(mass - raised, 0.0)
-    masses[1:] += raised
-    masses[0] += np.exp(cells.log_p[0])
-    return Atoms(edges, np.log(masses)), float(np.exp(cells.log_p[-1]))
+    all_masses, left = np.exp(cells.log_p), edges[..., :-1]
+    raised = all_masses[..., 1:-1] * upper_share(merged(cells, edges).loss - left, edges[..., 1:] - left)
+    masses = np.empty_like(edges)
+    masses[..., 0], masses[..., 1:] = all_masses[..., 0], raised
+    masses[..., :-1] += all_masses[..., 1:-1] - raised
+    return Atoms(edges, np.log(masses)), all_masses[..., -1]
+
+
+def log_sum(exponents: Array) -> Array:
+    peak = exponents.max(axis=-1, keepdims=True)
+    return np.asarray(np.log(np.exp(exponents - peak).sum(axis=-1)) + peak[..., 0])
 
 
 def least_epsilon(loss: Array, p: Array, q_scaled: Array, delta: Array | float) -> float:
@@ -86,12 +98,14 @@ def least_epsilon(loss: Array, p: Array, q_scaled: Array, delta: Array | float) 
 
     Outcome i has masses p[i] and q_scaled[i]·e^(−loss[i]); `delta` may differ for each set.
     """
-    surplus = np.cumsum(p[::-1])[::-1] - delta
-    breached = np.flatnonzero(surplus > 0)
-    if not len(breached):
+    surplus = p[::-1].cumsum()[::-1] - delta
+    breached = surplus > 0
+    stop = len(loss) - int(breached[::-1].argmax())
+    if not breached[stop - 1]:
         return 0.0
     # ε is close below this loss. Measuring from it keeps the exponentials in range however large ε is.
-    reference = loss[breached[-1]]
-    breached = breached[loss[breached] >= reference - 100]
-    q = np.cumsum((q_scaled[breached[0] :] * np.exp(reference - loss[breached[0] :]))[::-1])[::-1]
-    return max(0.0, float(reference + np.log(np.max(surplus[breached] / q[breached - breached[0]]))))
+    reference = loss[stop - 1]
+    start = int(loss.searchsorted(reference - 100))
+    q = (q_scaled[start:] * np.exp(reference - loss[start:]))[::-1].cumsum()[::-1]
+    ratios = surplus[start:stop] / q[: stop - start]
+    return max(0.0, float(reference + np.log(ratios.max(where=breached[start:stop], initial=0))))

@@ -1,11 +1,12 @@
 """The least pair that dominates several: its curve δ(ε) is the pointwise maximum of theirs."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from dpconf.accounting.pld.pairs import Array, Cells, Pair, enclose, from_masses, log_difference
+from dpconf.accounting.pld.pairs import Array, Cells, Pair, enclose, framed, from_masses, log_difference
 
 
 def _log_tails(masses: Array, beyond: Array) -> Array:
@@ -66,11 +67,15 @@ class BoundedRangePair(Pair):
 
     epsilon: float
 
+    @property
+    def family(self) -> Hashable:
+        return BoundedRangePair
+
     def landmarks(self, tail: float) -> Array:
         return enclose(self.epsilon * np.sin(np.linspace(-math.pi / 2, math.pi / 2, 65)))
 
     def cells(self, edges: Array) -> Cells:
-        ends = np.concatenate(([-self.epsilon], np.clip(edges, -self.epsilon, self.epsilon), [self.epsilon]))
-        log_width = np.log(np.expm1((ends[:-1] - ends[1:]) / 2) / math.expm1(-self.epsilon))
-        log_p, log_q = log_width + (ends[1:] - self.epsilon) / 2, log_width - (ends[:-1] + self.epsilon) / 2
-        return Cells(log_p, log_q, (ends[:-1] + ends[1:]) / 2)
+        ends = framed(edges.clip(-self.epsilon, self.epsilon), -self.epsilon, self.epsilon)
+        left, right = ends[..., :-1], ends[..., 1:]
+        log_width = np.log(np.expm1((left - right) / 2) / np.expm1(-self.epsilon))
+        return Cells(log_width + (right - self.epsilon) / 2, log_width - (left + self.epsilon) / 2, (left + right) / 2)

@@ -76,14 +76,14 @@ class Composer:
 
     def discretise(self, pair: Pair, sketch: Sketch) -> Law:
         centre, scale = _bulk(sketch.atoms.loss, np.exp(sketch.atoms.log_mass))
-        reach = sketch.high - sketch.low
+        reach = float(sketch.high - sketch.low)
         step = self._finest_step(scale, reach) / 2
         steps = step * float(_RATIO) ** np.arange(max(0, math.ceil(math.log(reach / step / self.points, _RATIO))) + 1)
         edges = centre + np.outer(steps, np.arange(-2 * self.points, 2 * self.points + 1)).ravel().astype(np.float64)
         edges = np.unique(np.clip(edges, sketch.low, sketch.high))
         cells = pair.cells(edges)
-        atoms, infinite = spread(cells, edges) if self.dominating else (merged(cells, edges), 0.0)
-        return self._trimmed(atoms.loss, np.exp(atoms.log_mass), infinite, 1)
+        atoms, infinite = spread(cells, edges) if self.dominating else (merged(cells, edges), np.zeros(()))
+        return self._trimmed(atoms.loss, np.exp(atoms.log_mass), float(infinite), 1)
 
     def _trimmed(self, loss: Array, mass: Array, infinite: float, steps: int) -> Law:
         order = np.argsort(loss, kind="stable")

@@ -2,33 +2,37 @@
 
 The tilt puts the masses that decide δ in the bulk, where they keep their digits. Round-off, wrap-around and cut
 tails are all bounded and counted against the end of the bracket that they could falsify.
-
-Three rows are convolved side by side: P of the dominating pair, and P and Q of the merged one.
 """
 
 import math
+from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import irfft, rfft
 
 from dpconf.accounting.bound import Bracket
-from dpconf.accounting.pld.discretise import NEGLIGIBLE, Sketch, least_epsilon, merged, spread
+from dpconf.accounting.pld.discretise import NEGLIGIBLE, least_epsilon
+from dpconf.accounting.pld.lattice import Placed, place
 from dpconf.accounting.pld.layout import Layout
-from dpconf.accounting.pld.pairs import Array, Pair
+from dpconf.accounting.pld.pairs import Array
+from dpconf.accounting.pld.stacks import Stack
 
 #: Frequencies whose magnitude has fallen below this are dropped, and charged as round-off.
 _FAINT = 1e-20
+_AT_ONCE = 1 << 16
+# glibc hands freed blocks back to the system until it has seen a larger one go. Faulting them in again at every call
+# would take a third of the time.
+np.empty(1 << 21)
 
 
-class _Factor(NamedTuple):
-    """One step on the grid. Each array has an entry for each row."""
+class Factor(NamedTuple):
+    """The spectra of some steps, by row, step and frequency."""
 
-    spectrum: np.typing.NDArray[np.complex128]
-    origin: Array
-    log_norm: Array
-    log_guard: Array
-    infinite: float
+    spectrum: NDArray[np.complex128]
+    placed: Placed
 
 
 class Reading(NamedTuple):
@@ -37,103 +41,111 @@ class Reading(NamedTuple):
     clean: bool
 
 
-def _log_sum(exponents: Array) -> Array:
-    peak = exponents.max(axis=-1, keepdims=True)
-    return np.asarray(np.log(np.exp(exponents - peak).sum(axis=-1)) + peak[..., 0])
-
-
 class Composition:
-    """A product of spectra that can be read after any factor."""
+    """A product of spectra that can be read after any factor. Without the lower end it takes a third of the work."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, *, with_lower: bool = True) -> None:
+        self._layout, self._rows = layout, 3 if with_lower else 1
         # Each FFT coefficient of masses that sum to 1 is off by at most this, after Higham's bound
         # (docs/mathematics.md); the constant term covers rounding in the masses and in the power.
         self._round_off = (8 * math.log2(layout.size) + 64) * 2.0**-53
-        self._alive = np.arange(layout.size // 2 + 1)
-        self._log_product = np.zeros((3, len(self._alive)), dtype=complex)
-        self._log_envelope = np.zeros((3, len(self._alive)))
-        self._sensitivity = np.zeros((3, len(self._alive)))
-        self._origin, self._log_norm, self._log_guard = np.zeros((3, 3))
+        #: The frequencies that are left, and for each row and each of them: the log of the product's magnitude, its
+        #: angle, the log of a bound on the magnitude, and how much an error in one factor could add to it.
+        self._alive: NDArray[np.intp] | None = None
+        self._sums = np.zeros((4, self._rows, 1))
+        self._origin, self._log_norm, self._log_guard = np.zeros((3, self._rows))
         self._infinite = 0.0
-        self._last: tuple[Pair, _Factor] | None = None
 
-    def _factor(self, pair: Pair, sketch: Sketch) -> _Factor:
-        step, size, tilt = self._layout.step, self._layout.size, self._layout.tilt
-        offsets = step * np.arange(math.ceil((sketch.high - sketch.low) / step) + 1)
-        edges = sketch.low + offsets if sketch.anchor == sketch.low else sketch.high - offsets[::-1]
-        cells = pair.cells(edges)
-        dominating, infinite = spread(cells, edges)
-        loss, log_p = merged(cells, edges)
-        # Cells are labelled by their place on the grid, shifted so that a label is its loss on average.
-        weights = log_p + tilt * loss
-        shift = float(np.exp(weights - _log_sum(weights)) @ (loss - edges[:-1]))
-        labels = edges + shift
-        rows = np.full((3, len(edges)), -np.inf)
-        rows[0] = dominating.log_mass + tilt * edges
-        rows[1, :-1] = log_p + tilt * labels[:-1]
-        rows[2, :-1] = rows[1, :-1] + (labels[:-1] - loss)
-        log_norm = _log_sum(rows)
-        log_guard = _log_sum(rows[:2] + (self._layout.guard - tilt) * np.stack((edges, labels)))
-        masses = np.exp(rows - log_norm[:, None])
-        if len(edges) > size:
-            masses = np.pad(masses, ((0, 0), (0, -len(edges) % size))).reshape(3, -1, size).sum(axis=1)
-        origin = np.array([edges[0], labels[0], labels[0]])
-        return _Factor(rfft(masses, size), origin, log_norm, np.append(log_guard, 0.0), infinite)
+    @property
+    def width(self) -> int:
+        """How many frequencies it holds."""
+        return int(self._sums.shape[-1])
 
-    def add(self, pair: Pair, sketch: Sketch, count: int) -> None:
-        if self._last is None or self._last[0] != pair:
-            self._last = pair, self._factor(pair, sketch)
-        factor = self._last[1]
-        spectrum = factor.spectrum[:, self._alive]
-        envelope = np.abs(spectrum) + self._round_off
-        self._log_envelope += count * np.log(envelope)
-        self._sensitivity += count / envelope
-        keep = self._log_envelope.max(axis=0) > math.log(_FAINT)
-        if not keep.all():
-            self._alive, spectrum = self._alive[keep], spectrum[:, keep]
-            self._log_product, self._log_envelope = self._log_product[:, keep], self._log_envelope[:, keep]
-            self._sensitivity = self._sensitivity[:, keep]
-        self._log_product.real += count * np.log(np.abs(spectrum) + 1e-300)
-        self._log_product.imag += count * np.angle(spectrum)
-        self._origin += count * factor.origin
-        self._log_norm += count * factor.log_norm
-        self._log_guard += count * factor.log_guard
-        self._infinite += count * factor.infinite
+    def copy(self) -> "Composition":
+        """`multiply` replaces arrays rather than changing them, so a shallow copy keeps this state."""
+        return copy(self)
+
+    def factors(self, stack: Stack) -> Iterator[Factor]:
+        size = self._layout.size
+        height = max(_AT_ONCE // (self._rows * size), 1)
+        for whole in place(stack, self._layout, self._rows):
+            for start in range(0, len(whole.counts), height):
+                placed = whole.some(slice(start, start + height))
+                shape = placed.masses.shape[:2]
+                slots = placed.places + size * np.arange(shape[0] * shape[1]).reshape(*shape, 1)
+                masses = np.bincount(slots.ravel(), placed.masses.ravel(), size * shape[0] * shape[1])
+                yield Factor(rfft(masses.reshape(*shape, size)), placed)
+
+    def multiply(self, factor: Factor) -> None:
+        spectrum, (counts, *_, origin, log_norm, log_guard, infinite) = factor
+        if self._alive is None:
+            # No true magnitude passes 1, so one step that is faint enough by itself settles a frequency.
+            first = spectrum[:, counts.argmax()]
+            least = max(_FAINT ** (1 / counts.max()) - 2 * self._round_off, 0)
+            self._alive = np.flatnonzero(~((first.real**2 + first.imag**2).max(axis=0) < least**2))
+            self._sums = np.zeros((4, self._rows, len(self._alive)))
+        spectrum = spectrum[..., self._alive]
+        envelope = np.sqrt(spectrum.real**2 + spectrum.imag**2) + self._round_off
+        log_envelope = self._sums[2] + counts @ np.log(envelope)
+        kept = np.flatnonzero(~(log_envelope.max(axis=0) <= math.log(_FAINT)))
+        self._alive, self._sums, spectrum = self._alive[kept], self._sums[..., kept], spectrum[..., kept]
+        self._sums[0] += counts @ np.log(np.abs(spectrum) + 1e-300)
+        self._sums[1] += counts @ np.arctan2(spectrum.imag, spectrum.real)
+        self._sums[2] = log_envelope[:, kept]
+        self._sums[3] += counts @ (1 / envelope[..., kept])
+        self._origin = self._origin + origin @ counts
+        self._log_norm = self._log_norm + log_norm @ counts
+        self._log_guard = self._log_guard + log_guard @ counts
+        self._infinite += float(infinite @ counts)
+
+    def add(self, stack: Stack) -> None:
+        for factor in self.factors(stack):
+            self.multiply(factor)
 
     def read(self, delta: float) -> Reading:
         step, size, tilt, guard = self._layout.step, self._layout.size, self._layout.tilt, self._layout.guard
-        spectrum = np.zeros((3, size // 2 + 1), dtype=complex)
-        spectrum[:, self._alive] = np.exp(self._log_product)
+        log_size, angle, log_envelope, sensitivity = self._sums
+        spectrum = np.zeros((self._rows, size // 2 + 1), dtype=complex)
+        spectrum[:, self._alive] = np.exp(log_size + 1j * angle)
         wrapped = irfft(spectrum, size)
-        error = 2 * self._round_off * (np.exp(self._log_envelope) * (self._sensitivity + 1)).sum(axis=1) / size
-        error += 2 * _FAINT
+        error = 2 * self._round_off * (np.exp(log_envelope) * (sensitivity + 1)).sum(axis=1) / size + 2 * _FAINT
 
         # The window ends where the guard's Chernoff bound leaves a negligible part of δ above it.
         log_delta, width = math.log(delta), size * step
-        top = (self._log_guard[0] - log_delta - math.log(NEGLIGIBLE)) / guard
+        top = float(self._log_guard[0] - log_delta - math.log(NEGLIGIBLE)) / guard
+        if not math.isfinite(top + self._origin.sum()):
+            return Reading(Bracket(), False)
+        length = max(min(size, math.ceil(top / step) + 4), 1)  # losses below 0 never count
+        offsets = step * np.arange(length, dtype=float)
 
         def window(row: int, sign: int) -> tuple[Array, Array]:
             """A row's losses, and its masses in units of δ with the round-off added or taken away."""
-            start = math.ceil((top - self._origin[row]) / step) - size
-            loss = self._origin[row] + step * (start + np.arange(size, dtype=float))
-            masses = np.maximum(np.roll(wrapped[row], -(start % size)) + sign * error[row], 0)
-            untilt = np.clip(self._log_norm[row] - tilt * loss - log_delta, -500 if sign > 0 else -np.inf, 500)
+            start = math.ceil((top - self._origin[row]) / step) - length
+            loss, first = self._origin[row] + step * start + offsets, start % size
+            masses = np.concatenate(
+                (wrapped[row, first : first + length], wrapped[row, : max(first + length - size, 0)])
+            )
+            masses = np.maximum(masses + sign * error[row], 0)
+            untilt = (self._log_norm[row] - log_delta) - tilt * loss
+            if untilt[0] > 500 or untilt[-1] < -500:
+                untilt = untilt.clip(-500 if sign > 0 else -np.inf, 500)
             return loss, masses * np.exp(untilt)
 
         # Wrap-around only adds mass inside the window, which is safe for the upper end.
         loss, p = window(0, +1)
         left = 1 - NEGLIGIBLE - self._infinite / delta
         upper = max(float(loss[0]), least_epsilon(loss, p, p, left)) if left > 0 else math.inf
+        if self._rows == 1:
+            return Reading(Bracket(0.0, upper), False)
 
         # The attack guesses "present" when the labels sum to a threshold or more; mass that wrapped into P is paid for.
         labels, p = window(1, -1)
         from_below = math.exp(min(-tilt * width - log_delta, 600))
-        from_above = np.exp(self._log_guard[1] - guard * labels - (guard - tilt) * width - log_delta)
-        uncapped = self._log_norm[1:].max() - tilt * labels - log_delta < 500
-        q_scaled = window(2, +1)[1]
-        lower = least_epsilon(labels, p, q_scaled, np.where(uncapped, 1 + from_below + from_above, np.inf))
+        from_above = np.exp((self._log_guard[1] - (guard - tilt) * width - log_delta) - guard * labels)
+        allowed = 1 + from_below + from_above
+        allowed[: labels.searchsorted((self._log_norm[1:].max() - log_delta - 500) / tilt, "right")] = np.inf
+        lower = least_epsilon(labels, p, window(2, +1)[1], allowed)
 
-        place = min(int(np.searchsorted(labels, upper)), size - 1)
+        near = min(int(labels.searchsorted(upper)), length - 1)
         noise = error[0] / -math.expm1(-tilt * step) * np.exp(self._log_norm[0] - tilt * upper - log_delta)
-        return Reading(Bracket(lower, upper), bool(noise + from_above[place] < 1e-4 and upper > loss[0]))
+        return Reading(Bracket(lower, upper), bool(noise + from_above[near] < 1e-4 and upper > loss[0]))
