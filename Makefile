@@ -24,20 +24,24 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy --strict dpconf
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/timings.py
-
 # The other libraries pin packages that conflict with dpconf's and with each other's, so each lives apart.
-# Tumult needs Java, and a Python below 3.13.
+# Tumult needs Java, and a Python below 3.13. Opake needs 3.13.
 PEERS ?= .peers
+PYTHON_opake ?= python3.13
+PACKAGES_opake := opake-accounting==0.16.1
 PACKAGES_accountants := dp-accounting==0.7.0 prv-accountant==0.2.0
 PACKAGES_opacus := torch==2.13.0 opacus==1.6.0
 PACKAGES_tumult := tmlt.analytics==0.21.0
 
 $(PEERS)/%/.installed:
-	$(PYTHON) -m venv $(PEERS)/$*
+	$(or $(PYTHON_$*),$(PYTHON)) -m venv $(PEERS)/$*
 	$(PEERS)/$*/bin/python -m pip install --quiet $(PACKAGES_$*)
 	touch $@
+
+bench: $(VENV)/.installed-dev $(foreach name,accountants opacus opake,$(PEERS)/$(name)/.installed)
+	$(BIN)/python benchmarks/race.py --peers $(PEERS)
+	$(BIN)/python benchmarks/time_commands.py
+	$(BIN)/python benchmarks/time_functions.py
 
 sweep: $(VENV)/.installed-dev $(PEERS)/accountants/.installed
 	$(BIN)/python benchmarks/sweep.py --peers $(PEERS)/accountants/bin/python

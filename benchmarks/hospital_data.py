@@ -1,5 +1,6 @@
-"""Made-up hospital admissions. `python benchmarks/hospital_data.py` writes sample_configs/hospital.csv again."""
+"""Made-up hospital admissions: `hospital_data.py FILE PATIENTS`. sample_configs/hospital.csv has 4000 patients."""
 
+import sys
 from pathlib import Path
 
 import duckdb
@@ -42,4 +43,4 @@ def write(path, patients, seed=0):
 
 
 if __name__ == "__main__":
-    write(Path(__file__).parent.parent / "sample_configs" / "hospital.csv", 4_000)
+    write(Path(sys.argv[1]), int(sys.argv[2]))

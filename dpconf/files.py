@@ -18,7 +18,8 @@ def unreadable(path: Path, error: OSError) -> InputError:
 def read_bytes(path: Path, most: int = LARGEST_FILE) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(most + 1)
+            # A read allocates all that it asks for. A pipe has no size.
+            content = file.read(min(os.fstat(file.fileno()).st_size or most, most) + 1)
     except OSError as error:
         raise unreadable(path, error) from error
     if len(content) > most:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar, cast
 import typer
 
 from dpconf.cli import options as o
-from dpconf.cli.output import as_text, emit, progress_bar, show, show_problems, tell, under_github
+from dpconf.cli.output import as_text, emit, show, show_problems, tell, under_github
+from dpconf.cli.progress import progress_bar
 from dpconf.cli.simulate import run_simulation
 from dpconf.errors import InputError, Problem, bad, read_word
 
@@ -140,36 +141,39 @@ def audit(
     histories: list[History] = attempt(lambda: [read_history(*run) for run in runs]) or []
     spent = attempt(lambda: read_ledger(ledger)) if ledger else None
 
-    def audit_file(path: Path) -> Audit:
-        plan, gate = load_plan(read_source(path)), cast(Severity, threshold)
+    def audit_file(number: int, path: Path) -> Audit:
+        progress(path.name, number / len(paths) if number else None)
+        plan = load_plan(read_source(path))
         if spent:
             require_same_unit(spent, plan.header.privacy.unit, plan.header.privacy.neighbors)
-        simulation = run_simulation(plan, data, seed) if data else None
-        with progress_bar(f"Verifying {path.name}", shown=verify) as progress:
-            return Audit(
-                plan,
-                policy=rules,
-                baseline=former,
-                histories=histories,
-                ledger=spent,
-                simulation=simulation,
-                fail_on=gate,
-                verify=verify,
-                progress=progress,
-            )
+        return Audit(
+            plan,
+            policy=rules,
+            baseline=former,
+            histories=histories,
+            ledger=spent,
+            simulation=run_simulation(plan, data, progress, seed) if data else None,
+            fail_on=cast(Severity, threshold),
+            verify=verify,
+            progress=lambda label, share: progress(f"verifying {path.name}, {label}", share),
+        )
 
-    # Without the policy, baseline or history that was asked for, a verdict would mislead.
-    audits = [attempt(partial(audit_file, path)) for path in paths] if len(problems) == earlier else []
-    report = Report([*filter(None, audits)], problems, templates)
-    show_problems(problems)
     # A format that only served to say what a file should hold is not printed as well.
-    if named in (None, "text") or (named in files.values() and named != "json"):
+    printed = None if named == "text" or (named in files.values() and named != "json") else named
+    with progress_bar("Auditing") as progress:
+        # Without the policy, baseline or history that was asked for, a verdict would mislead.
+        audits = [attempt(partial(audit_file, *each)) for each in enumerate(paths)] if len(problems) == earlier else []
+        report = Report([*filter(None, audits)], problems, templates)
+        progress("writing the report", None)
+        documents = {name: _render(name, report) for name in {*files.values(), printed} if name}
+    show_problems(problems)
+    if printed:
+        emit(documents[printed])
+    else:
         show(*audit_summaries(report.views))
-    elif named:
-        emit(_render(named, report))
     # Files are written even after bad input, so that a stale report cannot stand in for this one.
     for path, file_format in files.items():
-        write_whole(path, _render(file_format, report))
+        write_whole(path, documents[file_format])
         tell(plain(f"Wrote {path}"))
     if under_github():
         from dpconf.cli.github import publish

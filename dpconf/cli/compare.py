@@ -7,6 +7,7 @@ import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, show, tell
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import bad
 
 _MOST_POINTS = 200
@@ -46,7 +47,8 @@ def compare(
         raise bad("points", f"must be from 2 to {_MOST_POINTS}")
     epsilons = solver.spaced(EPSILON.read(epsilon_min, "epsilon_min"), EPSILON.read(epsilon_max, "epsilon_max"), count)
     query = read_query("gaussian", o.query_options(context))
-    rows = solver.compare(query, epsilons, read_delta(delta, query.mechanism))
+    with progress_bar("Comparing"):
+        rows = solver.compare(query, epsilons, read_delta(delta, query.mechanism))
 
     document = dumps(comparison.comparison_json(rows))
     if as_json:

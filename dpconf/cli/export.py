@@ -5,6 +5,7 @@ from typing import Annotated
 
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, refuse_overwrite, tell
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import bad
 
 #: A script of one of these names would be imported in place of the library.
@@ -35,7 +36,8 @@ def export(
         raise bad("output", f"{output.name} would hide the library of that name", f"Call it run_{output.name}.")
     if output and output.resolve() == config.resolve():
         raise bad("output", "is the config itself", "Choose another name.")
-    code = interop.export(load_plan(read_source(config)), to, only or ())
+    with progress_bar(f"Exporting {config.name}"):
+        code = interop.export(load_plan(read_source(config)), to, only or ())
     if output:
         if output.is_file() and not force and output.read_bytes() != code.encode():
             raise refuse_overwrite(output)

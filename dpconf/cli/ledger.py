@@ -7,6 +7,7 @@ import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, show
+from dpconf.cli.progress import progress_bar
 from dpconf.config import NEIGHBORS
 from dpconf.errors import InputError, Problem, RefusedError, bad, read_word
 
@@ -107,7 +108,9 @@ def ledger(
     if not init and record is None:
         if any((epsilon, delta, rho, unit, neighbors, force)):
             raise bad("record", "is missing", "Say what the figures are for: `record` NAME, or `init`.")
-        after = Ledger(str(path), _claimed_total(config)) if config and not path.exists() else store.read_ledger(path)
+        with progress_bar(f"Reading {path.name}"):
+            is_new = config and not path.exists()
+            after = Ledger(str(path), _claimed_total(config)) if config and is_new else store.read_ledger(path)
         _print(after, as_json)
         raise typer.Exit(not after.is_covered)
 

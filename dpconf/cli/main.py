@@ -1,5 +1,7 @@
 """The `dpconf` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -79,6 +81,9 @@ def _interruptible() -> Iterator[None]:
 def run() -> None:
     # The arrays here are small: starting and waking BLAS threads costs more than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects come from imports and live to the end, so searching them for cycles is wasted, above all on exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     prepare_streams()
     try:
         with _interruptible():

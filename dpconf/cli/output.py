@@ -6,8 +6,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,24 +78,6 @@ def show(*parts: "RenderableType") -> None:
 
 def tell(*parts: "RenderableType") -> None:
     sys.stderr.write(as_text(parts, console(stderr=True)))
-
-
-@contextmanager
-def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[str, float | None], None]]:
-    """A bar on a terminal's stderr, gone when the work is. It is told what is being done, and how far that is."""
-    if not (shown and sys.stderr.isatty()):
-        yield lambda label, share: None
-        return
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    from dpconf.config.writer import one_line
-
-    columns = (BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task(one_line(title), total=None)
-        yield lambda label, share: bar.update(
-            task, description=f"{one_line(title)}: {label}", completed=share, total=None if share is None else 1.001
-        )
 
 
 def flag(setting: str) -> str:

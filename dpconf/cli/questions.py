@@ -6,6 +6,7 @@ import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, show
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import bad, read_word
 
 if TYPE_CHECKING:
@@ -69,12 +70,14 @@ def solve_sigma(
     if unknown == "noise":
         query = solver.read_query(mechanism or "gaussian", described)
         goal = read_goal(solver.read_delta(delta, query.mechanism), epsilon, advantage, tpr, fpr)
-        answer = noise_answer(solver.solve_noise(query, goal), goal)
+        with progress_bar("Solving"):
+            answer = noise_answer(solver.solve_noise(query, goal), goal)
     else:
         query, noise = solver.read_noisy_query(mechanism, sigma, scale, noise_multiplier, described | {"steps": 1})
         goal = read_goal(solver.read_delta(delta, query.mechanism), epsilon, advantage, tpr, fpr)
-        result = solver.solve_length(query, noise, goal, whole_epochs=unknown == "epochs")
-        answer = length_answer(result, goal, whole_epochs=unknown == "epochs")
+        with progress_bar("Solving"):
+            result = solver.solve_length(query, noise, goal, whole_epochs=unknown == "epochs")
+            answer = length_answer(result, goal, whole_epochs=unknown == "epochs")
     _print(answer, as_json, quiet)
 
 
@@ -108,5 +111,7 @@ def epsilon(
 
     as_json = o.wants_json(output_format)
     query, noise = read_noisy_query(mechanism, sigma, scale, noise_multiplier, o.query_options(context))
-    result = assess(query, noise, read_delta(delta, query.mechanism, zero_allowed=True))
-    _print(epsilon_answer(result, with_renyi=as_json or not quiet), as_json, quiet)
+    with progress_bar("Accounting"):
+        result = assess(query, noise, read_delta(delta, query.mechanism, zero_allowed=True))
+        answer = epsilon_answer(result, with_renyi=as_json or not quiet)
+    _print(answer, as_json, quiet)

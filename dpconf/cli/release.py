@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpconf.cli import options as o
-from dpconf.cli.output import check_writable, emit, progress_bar, show, tell
+from dpconf.cli.output import check_writable, emit, show, tell
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import InputError, bad, read_word
 
 if TYPE_CHECKING:

@@ -4,20 +4,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from dpconf.cli import options as o
-from dpconf.cli.output import emit, progress_bar, show
+from dpconf.cli.output import emit, show
+from dpconf.cli.progress import Progress, progress_bar
 
 if TYPE_CHECKING:
     from dpconf.data.simulation.run import Simulation
     from dpconf.plan.model import Plan
 
 
-def run_simulation(plan: "Plan", data: Path, seed: str | None, trials: str | None = None) -> "Simulation":
+def run_simulation(
+    plan: "Plan", data: Path, progress: Progress, seed: str | None, trials: str | None = None
+) -> "Simulation":
     from dpconf.data.simulation import run
     from dpconf.numbers import SEED, TRIALS
 
     number, count = SEED.read_optional(seed, "seed"), TRIALS.read(trials or run.TRIALS, "trials")
-    with progress_bar(f"Simulating on {data.name}") as progress:
-        return run.simulate(plan, data, None if number is None else int(number), int(count), progress)
+    return run.simulate(plan, data, None if number is None else int(number), int(count), progress)
 
 
 def simulate(
@@ -41,7 +43,8 @@ def simulate(
     from dpconf.report.terminal import simulation_details
 
     as_json = o.wants_json(output_format)
-    simulation = run_simulation(load_plan(read_source(config)), data, seed, trials)
+    with progress_bar(f"Simulating on {data.name}") as progress:
+        simulation = run_simulation(load_plan(read_source(config)), data, progress, seed, trials)
     if as_json:
         emit(dumps(simulation_json(simulation)))
     else:

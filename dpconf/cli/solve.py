@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dpconf.cli import options as o
-from dpconf.cli.output import emit, progress_bar, refuse_overwrite, show, tell
+from dpconf.cli.output import emit, refuse_overwrite, show, tell
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import bad
 
 if TYPE_CHECKING:
@@ -62,7 +63,8 @@ def solve(
         raise bad("write", "cannot go with `output`", "Give one.")
     with progress_bar(f"Solving {config.name}"):
         solution = solver.solve(load_plan(read_source(config)), least_epsilon=least_epsilon)
-    plan, gained, target = solution.plan, gains(solution.open_plan, solution.plan), config if write else output
+        gained = gains(solution.open_plan, solution.plan)
+    plan, target = solution.plan, config if write else output
     content = plan.source.to_bytes()
     if output and output.is_file() and not (force or output.samefile(config) or output.read_bytes() == content):
         raise refuse_overwrite(output)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dpconf.cli import options as o
-from dpconf.cli.output import check_writable, emit, progress_bar, refuse_overwrite, show, tell
+from dpconf.cli.output import check_writable, emit, refuse_overwrite, show, tell
+from dpconf.cli.progress import progress_bar
 from dpconf.errors import InputError, bad, suggest
 
 if TYPE_CHECKING:

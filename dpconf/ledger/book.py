@@ -26,7 +26,11 @@ class Ledger:
     committed: "Plan | None" = None
 
     def plus(self, entries: Iterable[Spending]) -> "Ledger":
-        return replace(self, entries=(*self.entries, *entries))
+        longer = replace(self, entries=(*self.entries, *(added := tuple(entries))))
+        # Counting afresh would make each of many small charges slower than the last.
+        (costs := self.costs.copy()).update(entry.cost for entry in added)
+        vars(longer)["costs"] = costs
+        return longer
 
     @cached_property
     def costs(self) -> Counter[Cost]:
@@ -49,8 +53,9 @@ class Ledger:
 
     @property
     def follows_plan(self) -> bool:
-        runs = self.job_runs.items()
-        return bool(self.committed) and all(job is not None and self.jobs[job].is_planned(n - 1) for job, n in runs)
+        return bool(self.committed) and all(
+            job is not None and self.jobs[job].is_planned(runs - 1) for job, runs in self.job_runs.items()
+        )
 
     @property
     def filter(self) -> Filter:

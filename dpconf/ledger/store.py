@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dpconf.plan.model import Plan
 
 _LARGEST = 128 << 20
+#: The text that was read last, and its ledger. Only lines added since need parsing.
+_latest: dict[Path, tuple[str, Ledger | None]] = {}
 _RESTORE = "Restore the ledger from git or a backup. Nothing is released until it can be read."
 
 
@@ -51,11 +53,13 @@ def _begun(name: str, head: Ledger | None, record: Record, spent: bool) -> Ledge
 
 
 def read_ledger(path: Path) -> Ledger:
-    head, entries = None, list[Spending]()
-    for number, line in enumerate(read_bytes(path, _LARGEST).decode("utf-8-sig", "replace").split("\n"), 1):
+    text = read_bytes(path, _LARGEST).decode("utf-8-sig", "replace")
+    known, head = _latest.get(path, ("", None))
+    known, head, entries = (known, head, list[Spending]()) if text.startswith(known) else ("", None, [])
+    for number, line in enumerate(text[len(known) :].split("\n"), known.count("\n") + 1):
         try:
             if line.strip():
-                head = _begun(str(path), head, record := from_line(line), bool(entries))
+                head = _begun(str(path), head, record := from_line(line), bool(entries or (head and head.entries)))
                 entries += [record] if isinstance(record, Spending) else []
         except InputError as error:
             first = error.problems[0]
@@ -63,7 +67,11 @@ def read_ledger(path: Path) -> Ledger:
     if head is None:
         fix = "Restore it from git or a backup; or, if nothing was ever spent, delete it."
         raise InputError(Problem("the ledger is empty", fix, file=str(path)))
-    return head.plus(entries)
+    ledger = head.plus(entries)
+    if text.endswith("\n"):
+        _latest.clear()
+        _latest[path] = text, ledger
+    return ledger
 
 
 def append(path: Path, records: Sequence[Record]) -> None:

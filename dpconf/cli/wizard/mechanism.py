@@ -3,6 +3,7 @@
 import math
 from functools import cache
 
+from dpconf.cli.progress import progress_bar
 from dpconf.cli.wizard.draft import Draft, without_places
 from dpconf.cli.wizard.session import Question, Session
 from dpconf.config.edit import plain
@@ -100,7 +101,8 @@ def settle_noise(session: Session, draft: Draft, goal: Goal | None) -> list[Opti
     """Write the chosen noise into the draft. Returns every option, the chosen one first."""
     draft.plan()
     try:
-        open_plan, options = _options(draft.text(), goal)
+        with progress_bar("Solving"):
+            open_plan, options = _options(draft.text(), goal)
     except InputError as error:
         raise without_places(error) from None
     reason = _reason(options, goal, draft)
