@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from dpconf.accounting.filters import Cost, added
-from dpconf.config import NEIGHBORS
 from dpconf.errors import BudgetExceeded, InputError, Problem, bad, read_word
 from dpconf.ledger import store
 from dpconf.ledger.book import Ledger
 from dpconf.ledger.records import Spending, Total
 from dpconf.ledger.refusal import refusal, require_same_unit
 from dpconf.numbers import DELTA, EPSILON, Numeric, float_down, float_up, show, simplest
+from dpconf.words import NEIGHBORS
 
 _SOURCE = "python"
 
@@ -105,23 +105,24 @@ class Budget:
         loss, failure = read_guarantee(epsilon, delta)
         self._charge(Spending(str(name), _SOURCE, Cost(loss, None, failure)))
 
-    def _charge(self, entry: Spending, unit: str | None = None) -> None:
+    def _charge(self, entry: Spending) -> None:
         if os.getpid() != self._process if self._path is None else not self._path.exists():
             raise self._lost()  # a fork copies a budget in memory without pickling it
         with self._lock:
             if self._path is None:
-                self._admit(self._ledger(), entry, unit)
+                self._admit(self._ledger(), entry)
                 self._entries.append(entry)
                 whole = added(Counter([self._sum.cost, entry.cost]))
-                self._sum = replace(self._sum, cost=whole, neighbors=self._sum.neighbors or entry.neighbors)
+                unit, neighbors = self._sum.unit or entry.unit, self._sum.neighbors or entry.neighbors
+                self._sum = replace(self._sum, cost=whole, unit=unit, neighbors=neighbors)
                 return
             with store.locked(self._path) as ledger:
-                self._admit(ledger or self._ledger(), entry, unit)
+                self._admit(ledger or self._ledger(), entry)
                 store.append(self._path, [entry])
 
     @staticmethod
-    def _admit(ledger: Ledger, entry: Spending, unit: str | None) -> None:
-        require_same_unit(ledger, unit, entry.neighbors)
+    def _admit(ledger: Ledger, entry: Spending) -> None:
+        require_same_unit(ledger, entry.unit, entry.neighbors)
         if not (after := ledger.plus([entry])).is_covered:
             raise BudgetExceeded(Problem(refusal(ledger, after).problems[0].message, file=ledger.name))
 
@@ -186,4 +187,4 @@ def charge(
     if not isinstance(budget, Budget):
         raise bad("budget", "must be a dpconf.Budget", "Pass Budget(epsilon=…).")
     by_rho = rho and budget._total.filter.order
-    budget._charge(Spending(name, _SOURCE, Cost(None, rho) if by_rho else cost, neighbors=neighbors), unit)
+    budget._charge(Spending(name, _SOURCE, Cost(None, rho) if by_rho else cost, neighbors=neighbors, unit=unit))

@@ -1,5 +1,6 @@
 """Build, solve and audit a config from Python."""
 
+import datetime
 import html
 import json
 import os
@@ -191,23 +192,31 @@ class DPConfigurator:
         """The JSON of `dpconf simulate`. It is not private."""
         require_extra("data", "simulate")
         from dpconf.data.simulation.run import simulate
-        from dpconf.report.simulation import simulation_json
+        from dpconf.report.simulation_json import simulation_json
 
         return dict(_plain(simulation_json(simulate(self.plan, _path(data), seed))))
 
     def release(
-        self, data: str | os.PathLike[str], *, ledger: str | os.PathLike[str] | None = None, only: Sequence[str] = ()
+        self,
+        data: str | os.PathLike[str],
+        *,
+        ledger: str | os.PathLike[str] | None = None,
+        only: Sequence[str] = (),
+        date: "datetime.date | str | None" = None,
+        again: bool = False,
     ) -> dict[str, Any]:
         """The JSON of `dpconf release`. The ledger lies beside the config's file unless it is named."""
         require_extra("data", "release")
         from dpconf.data.release import release
+        from dpconf.ledger.charge import Occasion
         from dpconf.ledger.store import ledger_beside
         from dpconf.report.publication import publication_json
 
         if not (kept := ledger or (self._home and ledger_beside(self._home))):
             raise bad("ledger", "is missing", "Name a file for it, or save the config first.")
         plan = replace(self.plan, source=self._source.named(str(self._home or Path(kept).with_name("python"))))
-        return dict(json.loads(publication_json(release(plan, _path(data), Path(kept), only))))
+        publication = release(plan, _path(data), Path(kept), only, Occasion.read(date, again))
+        return dict(json.loads(publication_json(publication)))
 
     def to_yaml(self) -> str:
         return self._source.text

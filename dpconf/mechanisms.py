@@ -19,7 +19,6 @@ from numpy.typing import ArrayLike
 from dpconf.accounting.filters import Cost
 from dpconf.api import solve_sigma
 from dpconf.budget import Budget, charge, read_guarantee
-from dpconf.config import NEIGHBORS
 from dpconf.data.arrays import Floats, as_floats
 from dpconf.data.samplers import SecureSampler, fine_step, half_steps
 from dpconf.data.tally import Tally
@@ -29,6 +28,7 @@ from dpconf.numbers import COUNT, POSITIVE, Numeric
 from dpconf.plan.channel import Noise
 from dpconf.plan.mechanisms import GAUSSIAN, LAPLACE
 from dpconf.plan.mechanisms.base import Mechanism
+from dpconf.words import NEIGHBORS
 
 __all__ = ["SparseVector", "exponential", "gaussian", "laplace"]
 require_extra("data", "dpconf.mechanisms", only="opendp")

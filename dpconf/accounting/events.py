@@ -198,6 +198,22 @@ def worst_of(events: Iterable[Event]) -> Event:
     return options[0] if len(options) == 1 else WorstOf(options) if options else NOTHING
 
 
+#: Events that look the same whether the unit is added or removed. One that is not listed is taken not to.
+_SYMMETRIC = (
+    Gaussian,
+    Laplace,
+    DiscreteLaplace,
+    DiscreteGaussian,
+    Approximate,
+    RandomizedResponse,
+    BoundedRange,
+    Concentrated,
+    Supremum,
+    EitherWay,
+    Unaccounted,
+)
+
+
 def _is_symmetric(event: Event) -> bool:
     match event:
         case Composed(parts) | WorstOf(parts):
@@ -208,7 +224,7 @@ def _is_symmetric(event: Event) -> bool:
             return _is_symmetric(inner)
         case GaussianMixture():
             return event.replaced
-    return not isinstance(event, Sampled | BestOf)
+    return isinstance(event, _SYMMETRIC)
 
 
 def either_way(event: Event) -> Event:

@@ -26,6 +26,10 @@ class Cost(NamedTuple):
     rho: Fraction | None = None
     delta: Fraction = _ZERO
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.epsilon is not None or self.rho is not None
+
     def divergence(self, order: Fraction) -> Fraction | None:
         """A bound on the Rényi divergence of this order."""
         pure = () if self.epsilon is None else (self.epsilon, order * self.epsilon**2 / 2)
@@ -120,7 +124,7 @@ class Filter:
         return room.epsilon is not None and room.epsilon >= 0 and room.delta >= 0
 
 
-def running_epsilon(batches: Iterable[Counter[Cost]], delta: Fraction) -> list[float]:
+def epsilon_after_each(batches: Iterable[Counter[Cost]], delta: Fraction) -> list[float]:
     """After each batch, the ε that the costs so far would have as a sequence fixed in advance."""
     import numpy as np
 

@@ -180,7 +180,7 @@ def least_bound(event: Event, delta: Fraction) -> RenyiBound:
     return found
 
 
-def running_bounds(increments: Sequence[Event], delta: Fraction) -> list[float]:
+def bound_after_each(increments: Sequence[Event], delta: Fraction) -> list[float]:
     """A Rényi bound on ε after each increment."""
     totals = np.cumsum([curve(increment, _TILTS) for increment in increments], axis=0)
     lefts = (float(delta - spent) for spent in accumulate(map(basic.failure, increments)))

@@ -53,7 +53,7 @@ def _numerical(stages: Sequence[Event], delta: Fraction) -> list[list[float]]:
     brackets, exact = _by_loss_distribution(stages, delta, _TOLERANCE)
     found = [[bracket.upper for bracket in brackets]]
     if math.isinf(found[0][-1]) or not exact:
-        found.append(renyi.running_bounds(stages, delta))
+        found.append(renyi.bound_after_each(stages, delta))
     return found
 
 

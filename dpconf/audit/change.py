@@ -10,6 +10,7 @@ from dpconf.accounting.accountant import worst_case_bound
 from dpconf.accounting.bound import Bound
 from dpconf.accounting.estimate import loss_variance
 from dpconf.accounting.events import Event, gaps
+from dpconf.audit.bounds import BoundChange, changed_bounds
 from dpconf.config.writer import inline
 from dpconf.numbers import show, show_up
 from dpconf.plan.keys import NOISE_KEYS
@@ -54,6 +55,7 @@ class Change:
     after: Bound
     #: The largest first.
     causes: list[Cause]
+    bounds: list[BoundChange]
 
     @property
     def rose(self) -> bool:
@@ -151,4 +153,4 @@ def compare_plans(baseline: Plan, plan: Plan) -> Change:
         causes.append(
             Cause(f"neighbours changed from {old.neighbors} to {new.neighbors}", None, after.upper - before.upper)
         )
-    return Change(baseline, delta, before, after, causes)
+    return Change(baseline, delta, before, after, causes, list(changed_bounds(baseline, plan)))

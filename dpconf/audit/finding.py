@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Severity = Literal["error", "warning", "note"]
-#: From the most severe down.
-SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+from dpconf.words import Severity
 
 
 @dataclass(frozen=True)

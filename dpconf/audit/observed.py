@@ -1,9 +1,11 @@
 """Account what a training run really did, from its history, instead of the plan's figures."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 from dpconf.errors import InputError, Problem, suggest
@@ -27,9 +29,15 @@ class History:
 
 @dataclass(frozen=True)
 class ObservedRun:
-    history: History
+    #: More than one if the run was resumed.
+    histories: list[History]
     release: Release
+    sampling: str
     differences: list[str]
+
+    @property
+    def files(self) -> str:
+        return " and ".join(history.file for history in self.histories)
 
 
 def _segment(entry: object) -> Segment:
@@ -87,22 +95,24 @@ def _differences(planned: Release, segments: Sequence[Segment]) -> list[str]:
     least = planned.noise[""].value * min(factor for _, factor, _ in planned.kind.exposures)
     if abs((multiplier := min(segment.multiplier for segment in segments)) / least - 1) > 1e-6:
         found.append(f"a noise multiplier down to {show(multiplier)}, not {show(least)}")
-    # Opacus samples at 1/len(loader), a little below batch/N.
-    if not 0.98 <= (rate := max(segment.rate for segment in segments)) / run.rate <= 1 + 1e-6:
+    rate = max(segment.rate for segment in segments)
+    # Opacus samples at one over the batches in an epoch, which is a little below batch/N.
+    if not 1 / run.steps_per_epoch * (1 - 1e-6) <= rate <= run.rate * (1 + 1e-6):
         found.append(f"a sample rate up to {show(rate)}, not {show(run.rate)}")
     return found
 
 
 def as_observed(plan: Plan, histories: Sequence[History]) -> tuple[Plan, list[ObservedRun]]:
-    swaps: dict[Release, ObservedRun] = {}
+    by_release, swaps = defaultdict[Release, list[History]](list), dict[Release, ObservedRun]()
     for history in histories:
-        if (planned := _target(plan, history)) in swaps:
-            message = f"is a second history for '{planned.name}'"
-            raise InputError(Problem(message, "Join the two into one list.", file=history.file))
-        assert isinstance(planned.kind, Descent)
-        noise = {**planned.noise, "": replace(planned.noise[""], amount=history.segments[0].multiplier)}
-        real = Release(planned.kind.as_observed(history.segments), planned.node, noise)
-        swaps[planned] = ObservedRun(history, real, _differences(planned, history.segments))
+        by_release[_target(plan, history)].append(history)
+    for planned, own in by_release.items():
+        kind = planned.kind
+        assert isinstance(kind, Descent)
+        sittings = [history.segments for history in own]
+        noise = {**planned.noise, "": replace(planned.noise[""], amount=sittings[0][0].multiplier)}
+        real = Release(kind.as_observed(sittings), planned.node, noise)
+        swaps[planned] = ObservedRun(own, real, kind.run.sampling, _differences(planned, [*chain(*sittings)]))
 
     def swap(release: Release) -> Release:
         return (

@@ -6,15 +6,27 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from dpconf.audit.finding import SEVERITIES, Finding
+from dpconf.audit.finding import Finding
 from dpconf.audit.rules import RULES
-from dpconf.config import NEIGHBORS
-from dpconf.config.fields import Chance, Delta, Epsilon, Keys, Text, Texts, keyword, one_or_many, reader, validate
+from dpconf.config.fields import (
+    Chance,
+    Delta,
+    Epsilon,
+    Keys,
+    Text,
+    Texts,
+    keyword,
+    one_or_many,
+    read_date,
+    reader,
+    validate,
+)
 from dpconf.config.nodes import parse
 from dpconf.config.schema import Version
 from dpconf.config.source import Source
 from dpconf.errors import InputError, Problem, bad, read_word
 from dpconf.plan.mechanisms import MECHANISMS
+from dpconf.words import NEIGHBORS, SEVERITIES
 
 OFF = "off"
 
@@ -31,13 +43,6 @@ def _read_severities(value: object) -> dict[str, str]:
     return {_read_rule(key, key): read_word(level, (*SEVERITIES, OFF), key) for key, level in value.items()}
 
 
-def _read_date(value: object) -> date:
-    try:
-        return date.fromisoformat(str(value).strip())
-    except ValueError:
-        raise bad("", f"'{value}' is not a date", "Write year, month and day: 2027-06-30.") from None
-
-
 class RateCap(Keys):
     tpr: Chance = Field(description="The largest true-positive rate allowed.")
     fpr: Chance = Field(description="The false-positive rate that it refers to.")
@@ -52,7 +57,7 @@ class RateCap(Keys):
 class Waiver(Keys):
     rule: Annotated[str, *reader(_read_rule, {"type": "string"})] = Field(description="The id of the rule.")
     reason: Text = Field(description="Why it is acceptable; the report shows this.")
-    expires: Annotated[date, *reader(_read_date, {"type": "string"})] = Field(description="Its last day: 2027-06-30.")
+    expires: Annotated[date, *reader(read_date, {"type": "string"})] = Field(description="Its last day: 2027-06-30.")
     config: Text | None = Field(default=None, description="A pattern for the end of the config's path.")
     release: Text | None = None
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dpconf.accounting.accountant import bound_for_claim
+from dpconf.audit.baseline import Absent
 from dpconf.audit.change import compare_plans
-from dpconf.audit.finding import SEVERITIES, Finding, Severity
+from dpconf.audit.finding import Finding
 from dpconf.audit.meaning import Meaning, budget_split, explain
 from dpconf.audit.observed import History, as_observed
 from dpconf.audit.policy import Policy
@@ -21,6 +22,7 @@ from dpconf.audit.verification import Progress, verify_claim
 from dpconf.errors import Problem, RefusedError
 from dpconf.plan.load import require_solved
 from dpconf.plan.model import Plan, Release
+from dpconf.words import SEVERITIES, Severity
 
 if TYPE_CHECKING:
     from dpconf.accounting.risk import Curve
@@ -36,7 +38,7 @@ class Audit:
         plan: Plan,
         *,
         policy: Policy | None = None,
-        baseline: Plan | None = None,
+        baseline: Plan | Absent | None = None,
         histories: Sequence[History] = (),
         ledger: "Ledger | None" = None,
         simulation: "Simulation | None" = None,
@@ -44,8 +46,11 @@ class Audit:
         verify: bool = False,
         progress: Progress | None = None,
     ) -> None:
-        for each in filter(None, (plan, baseline)):
-            require_solved(each)
+        require_solved(plan)
+        if isinstance(baseline, Plan):
+            require_solved(baseline)
+        #: The baseline folder, if the config is not in it.
+        self.new_to = baseline.folder if isinstance(baseline, Absent) else None
         self.ledger, self.simulation = ledger, simulation
         self.plan, self.observed = as_observed(plan, histories)
         self.claim, self.policy, self.fail_on = plan.header.privacy, policy or Policy(), fail_on
@@ -54,10 +59,10 @@ class Audit:
         self.verification = verify_claim(self.plan, self.verdict, progress) if verify else None
         if self.is_unconfirmed:
             self.verdict = Verdict.NOT_ESTABLISHED
-        self.change = compare_plans(baseline, self.plan) if baseline else None
+        self.change = compare_plans(baseline, self.plan) if isinstance(baseline, Plan) else None
         self.findings, self.waived = review(self, date.today())
 
-    def passed(self, deed: str) -> "Audit":
+    def require_passed(self, deed: str) -> "Audit":
         """The audit itself; or, if it fails, a refusal that says why nothing is released or exported."""
         if not self.exit_code:
             return self

@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING, cast
 
-from dpconf.audit.finding import SEVERITIES, Finding, Severity, Waived
+from dpconf.audit.finding import Finding, Waived
 from dpconf.audit.policy import OFF
 from dpconf.audit.rules import RULES
 from dpconf.plan.model import Release
+from dpconf.words import SEVERITIES, Severity
 
 if TYPE_CHECKING:
     from dpconf.audit.result import Audit
@@ -18,7 +19,8 @@ def _found(audit: "Audit") -> Iterator[Finding]:
     for rule in RULES.values():
         chosen = audit.policy.severities.get(rule.id)
         for message, fix, at, severity in rule.check(audit) if chosen != OFF else ():
-            line, name = (at.node.line, at.name) if isinstance(at, Release) else (audit.plan.root.line_of(*at), "")
+            at = audit.plan.root.line_of(*at) if isinstance(at, tuple) else at
+            line, name = (at.node.line, at.name) if isinstance(at, Release) else (at, "")
             yield Finding(rule.id, cast(Severity, chosen or severity or rule.severity), message, fix, line, name)
 
 

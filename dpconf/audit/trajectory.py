@@ -7,7 +7,6 @@ from dpconf.accounting.bound import Bound
 from dpconf.accounting.events import repeated
 from dpconf.accounting.running import running_epsilon
 from dpconf.plan.kind import Stage
-from dpconf.plan.kinds.stream import Stream
 from dpconf.plan.model import Plan, Release
 
 _MOST_ROWS_A_RELEASE = 12
@@ -23,6 +22,8 @@ class Point(NamedTuple):
 def trace(plan: Plan, bound: Bound) -> list[Point]:
     most = max(1, min(_MOST_ROWS_A_RELEASE, _ROWS // len(plan.leaves)))
     stages = [stage for release in plan.releases for stage in release.stages(most)]
+    if all(stage.day for stage in stages):
+        stages.sort(key=lambda stage: stage.day or 0)
     return list(map(Point, stages, running_epsilon([stage.event for stage in stages], bound.delta, bound.upper)))
 
 
@@ -45,6 +46,6 @@ def periods(plan: Plan) -> list[Period]:
             # A stream or a best-of group around it runs it more often than the repeats say.
             lives = {repeated(release.once, placed.runs), placed.event}
             lifetime = max(worst_case_bound(life, delta).upper for life in lives)
-            endless = any(isinstance(each.kind, Stream) for each in (release, *placed.groups))
+            endless = any(each.kind.is_endless for each in (release, *placed.groups))
             found.append(Period(release, period[0], worst_case_bound(period[1], delta).upper, lifetime, endless))
     return found

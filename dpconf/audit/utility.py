@@ -26,7 +26,7 @@ def _reaching(plan: Plan, bound: Bound, multiple: Fraction) -> Plan | None:
     if not 0 < bound.upper < math.inf or not any(release.noise for release in plan.walk()):
         return None
     target = (bound.exact_upper or Fraction(bound.upper)) * multiple
-    has_declared = any(not leaf.noise for leaf in plan.leaves)
+    has_declared = any(leaf.kind.is_trusted for leaf in plan.leaves)
     if has_declared and not BudgetGoal(bound.delta, target).is_met(rescaled(plan, Fraction(10**7)).event):
         return None
     with suppress(OutOfRangeError):

@@ -1,23 +1,26 @@
 """`dpconf audit`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from dpconf.cli import options as o
 from dpconf.cli.output import as_text, emit, show, show_problems, tell, under_github
-from dpconf.cli.progress import progress_bar
+from dpconf.cli.progress import Progress, progress_bar
 from dpconf.cli.simulate import run_simulation
-from dpconf.errors import InputError, Problem, bad, read_word
+from dpconf.errors import bad, read_word
+from dpconf.words import SEVERITIES
 
 if TYPE_CHECKING:
-    from dpconf.audit.observed import History
+    from dpconf.audit.baseline import Absent
+    from dpconf.audit.result import Audit
+    from dpconf.cli.audit_inputs import Inputs
+    from dpconf.plan.model import Plan
     from dpconf.report.formats import Report
+    from dpconf.words import Severity
 
-T = TypeVar("T")
 _FORMATS = ("text", "markdown", "html", "json", "sarif")
 _GATE = "The gate"
 
@@ -51,9 +54,48 @@ def _file_formats(outputs: Sequence[Path], inputs: Sequence[Path], named: str | 
     return formats
 
 
-def _history_argument(argument: str) -> tuple[Path, str | None]:
-    name, equals, file = argument.rpartition("=")
-    return (Path(file), name) if equals and not Path(argument).exists() else (Path(argument), None)
+def _audits(
+    inputs: "Inputs", data: Path | None, seed: str | None, fail_on: "Severity", verify: bool, progress: Progress
+) -> "list[Audit]":
+    from dpconf.audit.result import Audit
+    from dpconf.ledger.refusal import require_same_unit
+
+    def one(plan: "Plan", baseline: "Plan | Absent | None") -> Audit:
+        if inputs.ledger:
+            require_same_unit(inputs.ledger, plan.header.privacy.unit, plan.header.privacy.neighbors)
+        return Audit(
+            plan,
+            policy=inputs.policy,
+            baseline=baseline,
+            histories=inputs.histories,
+            ledger=inputs.ledger,
+            simulation=run_simulation(plan, data, progress, seed) if data else None,
+            fail_on=fail_on,
+            verify=verify,
+            progress=lambda label, share: progress(f"verifying {plan.source.name}, {label}", share),
+        )
+
+    audits, plans = [], inputs.plans()
+    for number, (plan, baseline) in enumerate(plans):
+        progress(plan.source.name, number / len(plans) or None)
+        audits.append(inputs.attempt(one, plan, baseline))
+    return list(filter(None, audits))
+
+
+def _require_usable(data: Path | None, seed: str | None, verify: bool, templates: Path | None) -> None:
+    from dpconf.audit.verification import require_checker
+    from dpconf.extras import require_extra
+
+    if seed is not None and not data:
+        raise bad("seed", "goes with `data`", "An audit without data draws no random numbers.")
+    if data:
+        require_extra("data", "audit --data")
+    if verify:
+        require_checker()
+    if templates:
+        from dpconf.report.documents import check_templates
+
+        check_templates(templates)
 
 
 def audit(
@@ -70,13 +112,13 @@ def audit(
         bool, typer.Option("--verify", help="Prove the claim again, in exact arithmetic.", rich_help_panel=_GATE)
     ] = False,
     fail_on: Annotated[
-        str, o.choice("The mildest finding that fails. Default error.", ("error", "warning", "note"), panel=_GATE)
+        str, o.choice("The mildest finding that fails. Default error.", SEVERITIES, panel=_GATE)
     ] = "error",
     policy: Annotated[
         Path | None, o.option("An organisation's caps, severities and waivers.", panel=_GATE, metavar="FILE")
     ] = None,
     baseline: Annotated[
-        Path | None, o.option("An earlier version of the config, to compare with.", panel=_GATE, metavar="FILE")
+        Path | None, o.option("The earlier config to compare with, or a folder of them.", panel=_GATE, metavar="PATH")
     ] = None,
     observed: Annotated[
         list[str] | None,
@@ -90,83 +132,26 @@ def audit(
 
     Exits 0 if every claim holds, 1 if one is refuted or a rule fails, 2 on bad input, and 3 if one is not established.
     """
-    from dpconf.audit.finding import SEVERITIES, Severity
-    from dpconf.audit.observed import read_history
-    from dpconf.audit.policy import load_policy
-    from dpconf.audit.result import BAD_INPUT, Audit, worst_exit_code
-    from dpconf.audit.verification import require_checker
-    from dpconf.config.discover import find_configs
-    from dpconf.config.source import read_source
-    from dpconf.extras import require_extra
+    from dpconf.audit.result import BAD_INPUT, worst_exit_code
+    from dpconf.cli.audit_inputs import Inputs
     from dpconf.files import write_whole
-    from dpconf.ledger.refusal import require_same_unit
-    from dpconf.ledger.store import read_ledger
-    from dpconf.plan.load import load_plan
     from dpconf.report.formats import Report
     from dpconf.report.terminal import audit_summaries, plain
 
-    named, threshold = (
-        output_format and read_word(output_format, _FORMATS, "format"),
-        read_word(fail_on, SEVERITIES, "fail_on"),
-    )
-    problems, runs = list[Problem](), list(map(_history_argument, observed or ()))
-    paths = find_configs(configs, problems)
-    files = _file_formats(
-        outputs or (), [*paths, *filter(None, (policy, baseline, ledger, data)), *(path for path, _ in runs)], named
-    )
-    for setting, given in {"baseline": baseline, "observed": observed, "data": data}.items():
-        if given and len(paths) > 1:
-            raise bad(setting, "goes with one config", "Audit the configs one by one.")
-    if seed is not None and not data:
-        raise bad("seed", "goes with `data`", "An audit without data draws no random numbers.")
-    if data:
-        require_extra("data", "audit --data")
-    if verify:
-        require_checker()
-    if templates:
-        from dpconf.report.documents import check_templates
-
-        check_templates(templates)
-
-    def attempt(read: Callable[[], T]) -> T | None:
-        try:
-            return read()
-        except InputError as error:
-            problems.extend(error.problems)
-            return None
-
-    earlier = len(problems)
-    rules = attempt(lambda: load_policy(read_source(policy))) if policy else None
-    former = attempt(lambda: load_plan(read_source(baseline))) if baseline else None
-    histories: list[History] = attempt(lambda: [read_history(*run) for run in runs]) or []
-    spent = attempt(lambda: read_ledger(ledger)) if ledger else None
-
-    def audit_file(number: int, path: Path) -> Audit:
-        progress(path.name, number / len(paths) if number else None)
-        plan = load_plan(read_source(path))
-        if spent:
-            require_same_unit(spent, plan.header.privacy.unit, plan.header.privacy.neighbors)
-        return Audit(
-            plan,
-            policy=rules,
-            baseline=former,
-            histories=histories,
-            ledger=spent,
-            simulation=run_simulation(plan, data, progress, seed) if data else None,
-            fail_on=cast(Severity, threshold),
-            verify=verify,
-            progress=lambda label, share: progress(f"verifying {path.name}, {label}", share),
-        )
-
-    # A format that only served to say what a file should hold is not printed as well.
-    printed = None if named == "text" or (named in files.values() and named != "json") else named
+    named = output_format and read_word(output_format, _FORMATS, "format")
+    threshold = cast("Severity", read_word(fail_on, SEVERITIES, "fail_on"))
+    _require_usable(data, seed, verify, templates)
     with progress_bar("Auditing") as progress:
-        # Without the policy, baseline or history that was asked for, a verdict would mislead.
-        audits = [attempt(partial(audit_file, *each)) for each in enumerate(paths)] if len(problems) == earlier else []
-        report = Report([*filter(None, audits)], problems, templates)
+        inputs = Inputs(configs, policy, baseline, observed or (), ledger)
+        if data and len(inputs.configs) > 1:
+            raise bad("data", "goes with one config", "Audit the configs one by one.")
+        files = _file_formats(outputs or (), [*inputs.paths, *filter(None, [data])], named)
+        # A format that only served to say what a file should hold is not printed as well.
+        printed = None if named == "text" or (named in files.values() and named != "json") else named
+        report = Report(_audits(inputs, data, seed, threshold, verify, progress), inputs.problems, templates)
         progress("writing the report", None)
         documents = {name: _render(name, report) for name in {*files.values(), printed} if name}
-    show_problems(problems)
+    show_problems(report.problems)
     if printed:
         emit(documents[printed])
     else:
@@ -179,4 +164,6 @@ def audit(
         from dpconf.cli.github import publish
 
         publish(report)
-    raise typer.Exit(worst_exit_code([result.exit_code for result in report.audits] + [BAD_INPUT] * bool(problems)))
+    raise typer.Exit(
+        worst_exit_code([result.exit_code for result in report.audits] + [BAD_INPUT] * bool(report.problems))
+    )

@@ -10,9 +10,11 @@ import typer
 from dpconf.cli import options as o
 from dpconf.cli.output import console, emit, show, tell
 from dpconf.errors import bad, suggest
+from dpconf.words import NEIGHBORS, SAMPLINGS
 
 if TYPE_CHECKING:
     from dpconf.cli.wizard.interview import Outcome
+    from dpconf.plan.model import Plan
 
 _ONE, _TRAINING = "Step 1: query dimensionality", "Step 1: training"
 _TWO, _THREE = "Step 2: δ tolerance", "Step 3: ε/σ solve"
@@ -47,6 +49,14 @@ def _flags(params: dict[str, Any]) -> dict[tuple[str, int], str]:
     return flags
 
 
+def _further_steps(plan: "Plan") -> list[str]:
+    kinds = {leaf.kind.name for leaf in plan.leaves}
+    if kinds == {"training"}:
+        return ["export {} --to opacus -o private.py", "audit {} --observed history.json"]
+    on_table = plan.header.dataset.unit_column or plan.header.dataset.max_rows_per_unit == 1
+    return ["simulate {} --data PROXY.csv", "release {} --data PRIVATE.csv -o tables.csv"] if on_table else []
+
+
 def _report(outcome: "Outcome", as_json: bool) -> None:
     from dpconf.report import terminal
     from dpconf.report.audit_json import release_json
@@ -54,7 +64,8 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
     from dpconf.report.table import epsilon_text
     from dpconf.report.view import AuditView
 
-    audit, following = outcome.audit, f"dpconf audit {shlex.quote(str(outcome.path))} -o report.html"
+    audit, path = outcome.audit, shlex.quote(str(outcome.path))
+    following = f"dpconf audit {path} -o report.html"
     if as_json:
         candidates = [
             {"epsilon": option.epsilon, "releases": [release_json(leaf, leaf.runs) for leaf in option.plan.leaves]}
@@ -67,7 +78,8 @@ def _report(outcome: "Outcome", as_json: bool) -> None:
     done = f"Wrote {outcome.path}. Its audit holds: {epsilon_text(audit.epsilon)}."
     show(terminal.plain(done, "bold green"), *terminal.findings(AuditView(audit)), "")
     # Not wrapped, so that they can be copied.
-    emit(f"Next:\n  {following}\nThe same without questions:\n  {outcome.command}\n")
+    steps = "".join(f"  dpconf {step.format(path)}\n" for step in _further_steps(audit.plan))
+    emit(f"Next:\n  {following}\n{steps}The same without questions:\n  {outcome.command}\n")
 
 
 def choose(
@@ -80,9 +92,7 @@ def choose(
     output_format: o.Format = "text",
     name: Annotated[Word, o.option("A title for the config.", metavar="TEXT")] = None,
     unit: Annotated[Word, o.option("Who is protected, such as person.", panel=_ONE, metavar="TEXT")] = None,
-    neighbors: Annotated[
-        Word, o.choice("How datasets differ. Default add-remove.", ("add-remove", "replace", "zero-out"), panel=_ONE)
-    ] = None,
+    neighbors: Annotated[Word, o.choice("How datasets differ. Default add-remove.", NEIGHBORS, panel=_ONE)] = None,
     kind: Annotated[Word, o.choice("What is released; custom is a vector.", _KINDS, panel=_ONE)] = None,
     dimensions: Annotated[Word, o.option("How many values one unit can move.", panel=_ONE)] = None,
     sensitivity: Annotated[Word, o.option("The most that one unit can move each value.", panel=_ONE)] = None,
@@ -114,9 +124,7 @@ def choose(
     max_groups_per_unit: Annotated[Word, o.option("The most groups that one unit is in.", panel=_TABLE)] = None,
     cells: Annotated[Word, o.option("workload: the number of ordered bins.", panel=_TABLE)] = None,
     queries: Annotated[Word, o.choice("workload: the counts wanted.", ("ranges", "prefixes"), panel=_TABLE)] = None,
-    sampling: Annotated[
-        Word, o.choice("How batches are drawn.", ("poisson", "shuffle", "fixed-size", "none"), panel=_TRAINING)
-    ] = None,
+    sampling: Annotated[Word, o.choice("How batches are drawn.", SAMPLINGS, panel=_TRAINING)] = None,
     batch_size: Annotated[Word, o.option("Examples in a batch.", panel=_TRAINING)] = None,
     gradient_accumulation: Annotated[Word, o.option("Batches in one update. Default 1.", panel=_TRAINING)] = None,
     epochs: Annotated[Word, o.option("Passes over the data.", panel=_TRAINING)] = None,
@@ -145,7 +153,9 @@ def choose(
     preset: Annotated[
         Word, o.choice("ε of 0.5, 0.5, 1 or 3.", ("medical", "financial", "balanced", "public"), panel=_THREE)
     ] = None,
-    error: Annotated[Word, o.option("The tolerable error, 95% of the time; finds the least ε.", panel=_THREE)] = None,
+    error: Annotated[
+        Word, o.option("The tolerable error, 95% of the time. Without an ε, finds the least.", panel=_THREE)
+    ] = None,
     group_size: Annotated[
         Word, o.option("With --error, for a mean or variance: rows in a group.", panel=_THREE)
     ] = None,

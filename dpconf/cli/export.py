@@ -7,14 +7,12 @@ from dpconf.cli import options as o
 from dpconf.cli.output import emit, refuse_overwrite, tell
 from dpconf.cli.progress import progress_bar
 from dpconf.errors import bad
-
-#: A script of one of these names would be imported in place of the library.
-_LIBRARIES = ("opacus", "torch", "opendp", "dp_accounting", "tmlt", "pyspark", "pandas")
+from dpconf.words import EXPORTS
 
 
 def export(
     config: o.Config,
-    to: Annotated[str, o.choice("The library.", ("opacus", "opendp", "dp-accounting", "tumult"))],
+    to: Annotated[str, o.choice("The library.", EXPORTS)],
     output: Annotated[Path | None, o.option("Write the code here.", "--output", "-o", metavar="FILE")] = None,
     only: Annotated[list[str] | None, o.option("Export just this release. Repeatable.", metavar="NAME")] = None,
     force: o.Force = False,
@@ -32,7 +30,7 @@ def export(
     from dpconf.report.terminal import plain
 
     as_json = o.wants_json(output_format)
-    if output and output.stem in _LIBRARIES:
+    if output and any(output.stem in target.imports for target in interop.TARGETS.values()):
         raise bad("output", f"{output.name} would hide the library of that name", f"Call it run_{output.name}.")
     if output and output.resolve() == config.resolve():
         raise bad("output", "is the config itself", "Choose another name.")

@@ -8,13 +8,13 @@ import typer
 from dpconf.cli import options as o
 from dpconf.cli.output import emit, show
 from dpconf.cli.progress import progress_bar
-from dpconf.config import NEIGHBORS
 from dpconf.errors import InputError, Problem, RefusedError, bad, read_word
+from dpconf.words import NEIGHBORS
 
 if TYPE_CHECKING:
     from dpconf.accounting.filters import Cost
     from dpconf.ledger.book import Ledger
-    from dpconf.ledger.records import Total
+    from dpconf.ledger.records import Spending, Total
 
 _CHANGE, _MOST_ROWS = "Start a ledger, or record another tool's spending", 30
 
@@ -35,19 +35,16 @@ def _claimed_total(config: Path) -> "Total":
     from dpconf.ledger.records import Total
     from dpconf.plan.load import load_plan
 
-    claim = load_plan(read_source(config)).header.privacy
-    return Total.of(claim.epsilon, claim.delta, claim.unit, claim.neighbors)
+    return Total.claimed(load_plan(read_source(config)).header.privacy)
 
 
 def _new_total(epsilon: str | None, delta: str | None, unit: str | None, neighbors: str | None) -> "Total":
     from dpconf.ledger.records import Total
     from dpconf.numbers import DELTA, EPSILON
 
-    if epsilon is None or delta is None or not (unit and unit.strip()):
+    if epsilon is None or delta is None or not unit:
         raise bad("init", "needs `epsilon`, `delta` and `unit`", "They are the guarantee for all spending together.")
-    return Total.of(
-        EPSILON.read(epsilon, "epsilon"), DELTA.read(delta, "delta"), unit.strip(), neighbors or "add-remove"
-    )
+    return Total.of(EPSILON.read(epsilon, "epsilon"), DELTA.read(delta, "delta"), unit, neighbors or "add-remove")
 
 
 def _declared_cost(epsilon: str | None, delta: str | None, rho: str | None) -> "Cost":
@@ -72,12 +69,51 @@ def _print(ledger: "Ledger", as_json: bool) -> None:
         show(terminal.facts(shown.ledger_facts(ledger)), *entries)
 
 
+def _read(path: Path, config: Path | None) -> "Ledger":
+    from dpconf.ledger.book import Ledger
+    from dpconf.ledger.store import read_ledger
+
+    with progress_bar(f"Reading {path.name}"):
+        return Ledger(str(path), _claimed_total(config)) if config and not path.exists() else read_ledger(path)
+
+
+def _start(path: Path, total: "Total") -> "Ledger":
+    from dpconf.ledger import store
+
+    with store.locked(path) as before:
+        if before:
+            raise InputError(Problem("the ledger exists, and its total cannot change", file=str(path)))
+        store.append(path, [total])
+        return store.read_ledger(path)
+
+
+def _record(path: Path, config: Path | None, entry: "Spending", force: bool) -> "Ledger":
+    from dpconf.ledger import store
+    from dpconf.ledger.refusal import refusal, require_same_unit
+
+    with store.locked(path) as found:
+        if not (found or config):
+            raise InputError(Problem("there is no such ledger", "Start it with --init.", file=str(path)))
+        before = found or _read(path, config)
+        require_same_unit(before, entry.unit, entry.neighbors)
+        after = before.plus([entry := before.labelled(entry, entry.unit, entry.neighbors)])
+        if not (after.is_covered or force):
+            problem = refusal(before, after).problems[0]
+            fix = "It was not recorded. If it has already been published, add --force."
+            raise RefusedError(Problem(problem.message, fix, file=problem.file))
+        store.append(path, [entry] if found else [before.total, entry])
+    return after
+
+
 def ledger(
     file: Annotated[
         Path | None,
         typer.Argument(metavar="[FILE]", help="A ledger, or the config that it lies beside.", readable=False),
     ] = None,
     output_format: o.Format = "text",
+    committed: Annotated[
+        bool, typer.Option("--committed", help="Print the config that the total is bound to.")
+    ] = False,
     init: Annotated[
         bool, typer.Option("--init", help="Start a ledger with its own total, to share.", rich_help_panel=_CHANGE)
     ] = False,
@@ -88,52 +124,35 @@ def ledger(
     delta: Annotated[str | None, o.option("The total's δ, or the release's.", panel=_CHANGE)] = None,
     rho: Annotated[str | None, o.option("The release's ρ of zCDP, instead of its ε.", panel=_CHANGE)] = None,
     unit: Annotated[str | None, o.option("Who is protected, such as person.", panel=_CHANGE, metavar="TEXT")] = None,
-    neighbors: Annotated[
-        str | None, o.choice("Default add-remove.", ("add-remove", "replace", "zero-out"), panel=_CHANGE)
-    ] = None,
+    neighbors: Annotated[str | None, o.choice("Default add-remove.", NEIGHBORS, panel=_CHANGE)] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Record it even if it overspends.", rich_help_panel=_CHANGE)
     ] = False,
 ) -> None:
     """Show what is spent and what is left. Exits 1 if the total is overspent."""
-    from dpconf.ledger import store
-    from dpconf.ledger.book import Ledger
-    from dpconf.ledger.records import Record, Spending
-    from dpconf.ledger.refusal import refusal, require_same_unit
+    from dpconf.ledger.records import Spending
 
     as_json, (path, config) = o.wants_json(output_format), _locate(file)
-    neighbors = neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
-    if init and (record is not None or rho):
+    unit, neighbors = unit and unit.strip(), neighbors and read_word(neighbors, NEIGHBORS, "neighbors")
+    stated = any((epsilon, delta, unit, neighbors))
+    if committed and (init or record):
+        raise bad("committed", "only prints", "Leave out `init` and `record`.")
+    if init and (record or rho):
         raise bad("init", "cannot go with `record` or `rho`", "Start the ledger first.")
-    if not init and record is None:
-        if any((epsilon, delta, rho, unit, neighbors, force)):
-            raise bad("record", "is missing", "Say what the figures are for: `record` NAME, or `init`.")
-        with progress_bar(f"Reading {path.name}"):
-            is_new = config and not path.exists()
-            after = Ledger(str(path), _claimed_total(config)) if config and is_new else store.read_ledger(path)
+    if init:
+        total = _claimed_total(config) if config and not stated else _new_total(epsilon, delta, unit, neighbors)
+        after = _start(path, total)
+    elif record:
+        entry = Spending(record, "another tool", _declared_cost(epsilon, delta, rho), neighbors=neighbors, unit=unit)
+        after = _record(path, config, entry, force)
+    elif stated or rho or force:
+        raise bad("record", "is missing", "Say what the figures are for: `record` NAME, or `init`.")
+    else:
+        after = _read(path, config)
+    if not committed:
         _print(after, as_json)
-        raise typer.Exit(not after.is_covered)
-
-    with store.locked(path) as before:
-        records: list[Record] = []
-        if before and init:
-            raise InputError(Problem("the ledger exists, and its total cannot change", file=str(path)))
-        if before is None:
-            if not (init or config):
-                raise InputError(Problem("there is no such ledger", "Start it with --init.", file=str(path)))
-            total = (
-                _claimed_total(config)
-                if config and not (init and epsilon)
-                else _new_total(epsilon, delta, unit, neighbors)
-            )
-            before, records = Ledger(str(path), total), [total]
-        entries = [] if record is None else [Spending(record, "another tool", _declared_cost(epsilon, delta, rho))]
-        require_same_unit(before, unit and unit.strip(), neighbors)
-        after = before.plus(entries)
-        if not (after.is_covered or force):
-            problem = refusal(before, after).problems[0]
-            fix = "It was not recorded. If it has already been published, add --force."
-            raise RefusedError(Problem(problem.message, fix, file=problem.file))
-        store.append(path, [*records, *entries])
-    _print(after, as_json)
+    elif after.committed:
+        emit(after.committed.source.text.encode())
+    else:
+        raise bad("committed", "this ledger is bound to no config")
     raise typer.Exit(not after.is_covered)

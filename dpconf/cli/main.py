@@ -3,10 +3,12 @@
 import atexit
 import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -14,7 +16,7 @@ import typer
 from dpconf import __version__
 from dpconf.cli import audit, choose, compare, export, ledger, questions, release, simulate, solve, tune
 from dpconf.cli.output import prepare_streams, show_problems, tell
-from dpconf.errors import InputError, RefusedError
+from dpconf.errors import InputError, Problem, RefusedError
 
 #: Distinct from every verdict, so that a crash is never taken for one.
 _CRASHED = 70
@@ -44,6 +46,14 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _refuse_blanks(arguments: list[str]) -> None:
+    """An unset shell variable must not pass for a flag that was left out."""
+    for before, argument in pairwise(arguments):
+        name, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else (before, argument)
+        if not value.strip():
+            raise InputError(Problem(f"the value after {name} is empty", "Give one, or leave it out."))
+
+
 @app.callback(invoke_without_command=True)
 def _main(
     context: typer.Context,
@@ -55,6 +65,8 @@ def _main(
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())
         raise typer.Exit(2)
+    if context.invoked_subcommand != "choose":  # where a blank answers an optional question
+        _refuse_blanks(sys.argv[1:])
 
 
 @contextmanager
@@ -78,6 +90,19 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
+@contextmanager
+def _bad_paths() -> Iterator[None]:
+    """Merely asking about a path fails if it is too long, or lies in a folder that may not be entered."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise InputError(
+            Problem(f"cannot use it: {error.strerror}", "Check the path.", file=str(error.filename))
+        ) from error
+
+
 def run() -> None:
     # The arrays here are small: starting and waking BLAS threads costs more than they save.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -86,7 +111,7 @@ def run() -> None:
     atexit.register(gc.freeze)
     prepare_streams()
     try:
-        with _interruptible():
+        with _interruptible(), _bad_paths():
             app(prog_name="dpconf")
     except InputError as error:
         show_problems(error.problems)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from dpconf.errors import read_word
+from dpconf.words import NEIGHBORS, SAMPLINGS
 
 if TYPE_CHECKING:
     from dpconf.solve.query import QueryOptions
@@ -51,12 +52,10 @@ DatasetSize = Annotated[str | None, option("The number of training examples.", p
 BatchSize = Annotated[str | None, option("Examples in a batch.", panel=RUN)]
 Epochs = Annotated[str | None, option("Passes over the data.", panel=RUN)]
 Accumulation = Annotated[str | None, option("Batches summed into one update. Default 1.", panel=RUN)]
-Sampling = Annotated[
-    str | None, choice("How batches are drawn.", ("poisson", "shuffle", "fixed-size", "none"), panel=RUN)
-]
+Sampling = Annotated[str | None, choice("How batches are drawn.", SAMPLINGS, panel=RUN)]
 Neighbors = Annotated[
     str | None,
-    choice("Default add-remove, or zero-out for shuffled batches.", ("add-remove", "replace", "zero-out"), panel=RUN),
+    choice("Default add-remove, or zero-out for shuffled batches.", NEIGHBORS, panel=RUN),
 ]
 RowsPerUnit = Annotated[str | None, option("The most rows or examples that one unit has. Default 1.", panel=RUN)]
 

@@ -6,7 +6,8 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,18 +37,24 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="dpconf-spell")
 
 
-def emit(content: str | bytes) -> None:
-    """Write to stdout. A reader that has gone away must not change the exit code."""
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A reader that has gone away must not change the exit code."""
     try:
-        if isinstance(content, bytes):
-            sys.stdout.buffer.write(content)
-        else:
-            sys.stdout.write(content)
+        yield
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
             raise InputError(Problem(f"cannot write the output: {error.strerror}")) from error
+
+
+def emit(content: str | bytes) -> None:
+    with _writing():
+        if isinstance(content, bytes):
+            sys.stdout.buffer.write(content)
+        else:
+            sys.stdout.write(content)
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -73,7 +80,8 @@ def as_text(parts: "Iterable[RenderableType]", screen: "Console") -> str:
 
 
 def show(*parts: "RenderableType") -> None:
-    emit(as_text(parts, console()))
+    with _writing():
+        sys.stdout.write(as_text(parts, console()))
 
 
 def tell(*parts: "RenderableType") -> None:

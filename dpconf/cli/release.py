@@ -11,7 +11,7 @@ import typer
 from dpconf.cli import options as o
 from dpconf.cli.output import check_writable, emit, show, tell
 from dpconf.cli.progress import progress_bar
-from dpconf.errors import InputError, bad, read_word
+from dpconf.errors import InputError, Problem, bad, read_word
 
 if TYPE_CHECKING:
     from dpconf.data.release import Publication
@@ -53,6 +53,36 @@ def _write(path: Path, content: bytes) -> str:
     return f"Wrote {path}" + (f", and kept the earlier one as {earlier.name}" if earlier else "")
 
 
+def _print(publication: "Publication", output_format: str, most_rows: int | None) -> None:
+    from dpconf.report.publication import publication_json, publication_text, tables_csv
+
+    if output_format == "text":
+        show(*publication_text(publication, most_rows))
+    else:
+        emit((publication_json(publication) if output_format == "json" else tables_csv(publication.tables)).encode())
+
+
+def _deliver(publication: "Publication", output_format: str, output: Path | None, inputs: Sequence[Path]) -> None:
+    """The budget is spent by now. So if writing fails the tables are printed whole, and if printing fails, written."""
+    from dpconf.report.publication import spending_text, tables_csv
+    from dpconf.report.terminal import plain
+
+    written, problems = [], list[Problem]()
+    try:
+        written = [_write(*file) for file in _files(output, publication, inputs).items()] if output else []
+    except InputError as error:
+        problems += error.problems
+    try:
+        _print(publication, output_format, _PREVIEW_ROWS if written else None)
+    except InputError as error:
+        problems += error.problems
+        rescue = inputs[0].with_suffix(".unprinted.csv")
+        written = written or [_write(rescue, tables_csv(publication.tables).encode())]
+    tell(spending_text(publication), *map(plain, written))
+    if problems:
+        raise InputError(*problems)
+
+
 def release(
     config: o.Config,
     data: Annotated[Path, o.option("The private table, as CSV or Parquet.", metavar="FILE")],
@@ -61,6 +91,10 @@ def release(
     ] = None,
     output_format: Annotated[str, o.choice("What to print. Default text.", _FORMATS, "--format")] = "text",
     only: Annotated[list[str] | None, o.option("Run just this release. Repeatable.", metavar="NAME")] = None,
+    date: Annotated[
+        str | None, o.option("The day that scheduled releases are for. Default today.", metavar="YYYY-MM-DD")
+    ] = None,
+    again: Annotated[bool, typer.Option("--again", help="Spend another run on a period that has had its own.")] = False,
     ledger: Annotated[
         Path | None, o.option("The ledger. Default: the config's name with .ledger.", metavar="FILE")
     ] = None,
@@ -77,32 +111,18 @@ def release(
     require_extra("data", "dpconf release")
     from dpconf.config.source import read_source
     from dpconf.data import release as releasing
+    from dpconf.ledger.charge import Occasion
     from dpconf.ledger.store import ledger_beside
     from dpconf.plan.load import load_plan
-    from dpconf.report import publication as shown
-    from dpconf.report.terminal import plain
 
     named, plan = read_word(output_format, _FORMATS, "format"), load_plan(read_source(config))
     if ledger and no_ledger:
         raise bad("no_ledger", "cannot go with `ledger`", "Give one.")
+    occasion = Occasion.read(date, again)
     ledger = None if no_ledger else ledger or ledger_beside(config)
     inputs = [config, data, *filter(None, [ledger])]
     if output:
         _check_output(output, inputs)
     with progress_bar(f"Releasing {config.name}") as progress:
-        publication = releasing.release(plan, data, ledger, only or (), lambda stage: progress(stage, None))
-
-    written, failure = [], None
-    try:
-        written = [_write(*file) for file in _files(output, publication, inputs).items()] if output else []
-    except InputError as error:  # the budget is spent, so the tables are printed whole instead
-        failure = error
-    if named == "text":
-        show(*shown.publication_text(publication, _PREVIEW_ROWS if written else None))
-    else:
-        emit(
-            (shown.publication_json(publication) if named == "json" else shown.tables_csv(publication.tables)).encode()
-        )
-    tell(shown.spending_text(publication), *map(plain, written))
-    if failure:
-        raise failure
+        publication = releasing.release(plan, data, ledger, only or (), occasion, lambda stage: progress(stage, None))
+    _deliver(publication, named, output, inputs)

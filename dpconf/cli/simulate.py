@@ -39,7 +39,8 @@ def simulate(
     from dpconf.config.source import read_source
     from dpconf.plan.load import load_plan
     from dpconf.report.machine import dumps
-    from dpconf.report.simulation import SimulationView, simulation_json
+    from dpconf.report.simulation import SimulationView
+    from dpconf.report.simulation_json import simulation_json
     from dpconf.report.terminal import simulation_details
 
     as_json = o.wants_json(output_format)

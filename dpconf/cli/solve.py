@@ -31,6 +31,8 @@ def _summary(solution: "Solution", gains: "list[Gain]") -> "list[RenderableType]
     ]
     for gain in gains:
         usual = f"an even split, basic composition and textbook {gain.noise} noise"
+        if gain.ratio > 1 and any(leaf.target for leaf in solution.plan.leaves):
+            usual += ", which ignores the accuracy targets"
         facts.append(("Gain" if gain is gains[0] else "", f"{percent(gain.ratio)} of the RMSE of {usual}"))
     return [terminal.table(release_table(solution.plan), 40), "", terminal.facts(facts)]
 
@@ -51,6 +53,7 @@ def solve(
     """
     from dpconf.config.source import read_source
     from dpconf.files import write_whole
+    from dpconf.ledger.store import ledger_beside
     from dpconf.plan.load import load_plan
     from dpconf.report.audit_json import release_json
     from dpconf.report.machine import bound_json, dumps
@@ -70,6 +73,10 @@ def solve(
         raise refuse_overwrite(output)
     if target:
         write_whole(target, content)
+
+    if write and (ledger := ledger_beside(config)).exists():
+        check = f"dpconf audit {shlex.quote(str(config))} --ledger {shlex.quote(str(ledger))}"
+        tell(plain(f"This config has a ledger. To see whether the new noise fits what it records: {check}", "yellow"))
 
     if as_json:
         leaves = [release_json(release, runs) for release, runs in plan.lifetimes()]

@@ -14,6 +14,7 @@ from dpconf.cli import options as o
 from dpconf.cli.output import check_writable, emit, refuse_overwrite, show, tell
 from dpconf.cli.progress import progress_bar
 from dpconf.errors import InputError, bad, suggest
+from dpconf.words import SEARCHES
 
 if TYPE_CHECKING:
     from dpconf.ml.space import Settings, Span
@@ -78,7 +79,7 @@ def tune(
     force: o.Force = False,
     trials: Annotated[str, o.option("How many runs to try. Default 20.")] = "20",
     min_score: Annotated[Word, o.option("Choose the least ε that reaches this, not the best score.")] = None,
-    search: Annotated[str, o.choice("Default bayesian.", ("bayesian", "grid", "random"))] = "bayesian",
+    search: Annotated[str, o.choice("Default bayesian.", SEARCHES)] = "bayesian",
     seed: Annotated[Word, o.option("Makes the search repeatable.")] = None,
     output_format: o.Format = "text",
     epsilon: Annotated[Word, o.option("ε of one run. Default: up to the claim.", panel=_SPACE, metavar="RANGE")] = None,
@@ -112,14 +113,15 @@ def tune(
         raise bad("", "say whether the objective touches private data", fix)
     if ledger and not private:
         raise bad("ledger", "goes with `private`", "A search on public data spends nothing.")
+    check_writable(output)
     as_json, start, picture = (
         o.wants_json(output_format),
         DPConfigurator.load(config),
         plot or output.with_suffix(".png"),
     )
     plot_format(picture)
+    check_writable(picture)
     for path in (output, picture):
-        check_writable(path)
         if path.exists() and not force:
             raise refuse_overwrite(path)
     claim, budget = start.plan.header.privacy, None

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from dpconf.config import DELIMITERS
 from dpconf.errors import InputError, Problem, bad
 from dpconf.files import unreadable
+from dpconf.words import DELIMITERS
 
 LONGEST_ROW = 1 << 20
 _OPEN_CELL, _MOST_LINES = re.compile(r'(?:^|[,;\t|]) *"[^"]*$'), 50
@@ -23,6 +23,12 @@ class Header(NamedTuple):
 def name_key(name: str) -> str:
     """What is left of a column's name once letter case and stray spaces are ignored."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def id_column(unit: str, names: Collection[str]) -> str | None:
+    """The column called patient_id, Patient ID or the like, for the unit patient."""
+    wanted = re.sub(r"[\W_]", "", name_key(f"{unit} id"))
+    return next((name for name in names if re.sub(r"[\W_]", "", name_key(name)) == wanted), None)
 
 
 def open_csv(path: Path, encoding: str = "utf-8") -> TextIO:

@@ -19,7 +19,7 @@ def _looks_like_config(path: Path) -> bool:
     return len(keys & {"privacy", "releases", "epsilon"}) >= 2
 
 
-def _inside(folder: Path, problems: list[Problem]) -> Iterator[Path]:
+def configs_inside(folder: Path, problems: list[Problem]) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
         problems.append(Problem(f"cannot read it: {error.strerror}", file=error.filename))
 
@@ -35,7 +35,7 @@ def find_configs(paths: Iterable[Path], problems: list[Problem]) -> list[Path]:
     """Each file that is named, and each config in or below a folder that is; once each."""
     found: dict[Path, Path] = {}
     for path in paths:
-        files = list(_inside(path, problems)) if path.is_dir() else [path]
+        files = list(configs_inside(path, problems)) if path.is_dir() else [path]
         if not files:
             problems.append(
                 Problem("holds no config", "Name the files, or a folder with YAML configs.", file=str(path))

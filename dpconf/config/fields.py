@@ -1,6 +1,7 @@
 """The types of config values, and validation that reports every problem with its line."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
 from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
@@ -37,6 +38,13 @@ def read_text(value: object) -> str:
     if not value.strip():
         raise bad("", "must not be empty")
     return value.strip()
+
+
+def read_date(value: object, setting: str = "") -> date:
+    try:
+        return date.fromisoformat(str(value).strip())
+    except ValueError:
+        raise bad(setting, f"'{value}' is not a date", "Write year, month and day: 2027-06-30.") from None
 
 
 def keyword(options: Iterable[str]) -> tuple[PlainValidator, WithJsonSchema]:

@@ -73,7 +73,12 @@ class _Builder:
     def __init__(self, text: str, problems: list[Problem]) -> None:
         self._events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         self._anchors: dict[str, Node] = {}
-        self._problems = problems
+        self._problems, self._values = problems, 0
+
+    def _count(self, values: int, line: int) -> None:
+        self._values += values
+        if self._values > MOST_VALUES:
+            raise _refuse(f"expands to more than {MOST_VALUES:,} values", "Use fewer values or aliases.", line)
 
     def document(self) -> Node:
         root = None
@@ -91,9 +96,11 @@ class _Builder:
             if (target := self._anchors.get(event.anchor or "")) is None:
                 fix = "Define the anchor above its use, and outside it. Quote text that starts with *."
                 raise _refuse(f"the alias *{event.anchor} names no finished anchor", fix, node.line)
+            self._count(target.size, node.line)
             return Node(**{**vars(target), "start": node.start, "end": node.end, "own": []})
         if event.tag not in _HARMLESS_TAGS:
             raise _refuse(f"the tag {event.tag} is not supported", "Remove the tag.", node.line)
+        self._count(1, node.line)
         self._anchors.pop(event.anchor, None)
         if isinstance(event, yaml.ScalarEvent):
             node.text = event.value if event.value or event.style else None
@@ -112,8 +119,6 @@ class _Builder:
         node.depth += max((child.depth for child in children), default=0)
         if max(depth, node.depth) > DEEPEST:
             raise _refuse(f"nested more than {DEEPEST} levels deep", "Flatten the config.", node.line)
-        if node.size > MOST_VALUES:
-            raise _refuse(f"expands to more than {MOST_VALUES:,} values", "Use fewer aliases.", node.line)
         node.flow = bool(opening.flow_style)
         node.end = event.end_mark.index if node.flow and event.end_mark else children[-1].end
         if mapping:

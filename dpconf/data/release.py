@@ -17,7 +17,8 @@ from dpconf.data.samplers import SecureSampler
 from dpconf.data.table import Table
 from dpconf.errors import InputError
 from dpconf.ledger import store
-from dpconf.ledger.charge import Charge, charge
+from dpconf.ledger.charge import Charge, Occasion, charge
+from dpconf.ledger.fresh import require_no_other
 from dpconf.plan.jobs import Job, jobs_named
 from dpconf.plan.kinds.statistic import unbounded_units
 from dpconf.plan.model import Plan
@@ -36,6 +37,8 @@ class PrivateTable:
 class Publication:
     audit: Audit
     tables: list[PrivateTable]
+    #: The column that said whose each row is.
+    unit_column: str | None
     #: None if no ledger was kept.
     charge: Charge | None
 
@@ -64,20 +67,27 @@ def _published(leaf: Leaf, table: Table) -> PrivateTable:
 
 
 def release(
-    plan: Plan, data: Path, ledger: Path | None, only: Sequence[str] = (), tell: Callable[[str], None] = lambda _: None
+    plan: Plan,
+    data: Path,
+    ledger: Path | None,
+    only: Sequence[str] = (),
+    occasion: Occasion | None = None,
+    tell: Callable[[str], None] = lambda _: None,
 ) -> Publication:
     """`tell` hears which stage has begun, and nothing about the data."""
-    audit, jobs = Audit(plan).passed("released"), jobs_named(plan, only)
+    audit, jobs = Audit(plan).require_passed("released"), jobs_named(plan, only)
     _program(plan, due := [(job, 0) for job in jobs])
     with store.locked(ledger, lambda: tell("waiting for the ledger")) if ledger else nullcontext() as before:
-        charged = charge(plan, jobs, ledger, before) if ledger else None
+        if ledger and not before:
+            require_no_other(plan, ledger)
+        charged = charge(plan, jobs, ledger, before, occasion or Occasion()) if ledger else None
         program = _program(plan, charged.due if charged else due)
         tell("reading the data")
-        with Table(data, plan.header.dataset, program.fields) as table:
+        with Table(data, plan.header.privacy.unit, plan.header.dataset, program.fields) as table:
             for kept in table.map(partial(_kept, program), np.random.default_rng()):
                 for leaf, rows in kept:
                     leaf.query.add(rows)
         if ledger and charged:
             store.append(ledger, charged.records)
     tell("drawing the noise")
-    return Publication(audit, [_published(leaf, table) for leaf in program.leaves], charged)
+    return Publication(audit, [_published(leaf, table) for leaf in program.leaves], table.unit_column, charged)

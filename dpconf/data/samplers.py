@@ -26,6 +26,8 @@ WIDEST_NOISE = 2**51
 #: The most steps in one value, which floats still count exactly.
 LARGEST_VALUE = 2**52
 _PIECE = 4096
+#: The discrete law that each mechanism is drawn from. One that is missing here cannot be released.
+_LAWS = {"laplace": "laplace", "discrete-laplace": "laplace", "gaussian": "gaussian", "discrete-gaussian": "gaussian"}
 
 
 class Sampler(Protocol):
@@ -86,10 +88,10 @@ def _drawn(measurement: Any, count: int) -> list[int]:
 def half_steps(mechanism: Mechanism, width: Fraction, count: int) -> list[int]:
     """Draws of noise whose parameter is `width` steps, counted in half steps."""
     scale = binary_up(width)
-    if not mechanism.pure and not mechanism.needs_grid:
+    if mechanism.name == "gaussian":
         scale = math.nextafter(math.sqrt(binary_up(width**2 + ROUNDING_VARIANCE)), math.inf)
-    draws = _drawn(_measurement("laplace" if mechanism.pure else "gaussian", scale), count)
-    if mechanism.needs_grid or not mechanism.pure:
+    draws = _drawn(_measurement(_LAWS[mechanism.name], scale), count)
+    if mechanism.name != "laplace":
         return [2 * draw for draw in draws]
     # Either side of a discrete Laplace law is geometric, as is the step that continuous noise falls in.
     signs = (_words(count) & 1).tolist()

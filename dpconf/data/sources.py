@@ -14,7 +14,6 @@ from dpconf.data import cells
 from dpconf.data.batch import BATCH_ROWS
 from dpconf.data.lines import plain_rows
 from dpconf.errors import InputError, Problem
-from dpconf.files import unreadable
 
 
 class Stream:
@@ -80,6 +79,8 @@ class ParquetSource:
 
         try:
             self._file = stack.enter_context(ParquetFile(path, pre_buffer=False, buffer_size=1 << 20))
+        except FileNotFoundError as error:
+            raise InputError(Problem("there is no such file", "Check the path.", file=str(path))) from error
         except (pa.ArrowException, OSError):
             raise InputError(Problem("it is not a readable Parquet file", "Write it again.", file=str(path))) from None
         self.names, kinds = self._file.schema_arrow.names, self._file.schema_arrow.types
@@ -100,11 +101,5 @@ class ParquetSource:
 
 
 def open_source(path: Path, dialect: Csv, wanted: Collection[str], stack: ExitStack) -> Source:
-    is_parquet = path.suffix.lower() in (".parquet", ".pq")
-    try:
-        if not path.is_fifo():  # a pipe cannot be read twice
-            with path.open("rb") as file:
-                is_parquet |= file.read(5) == b"PAR1\x15"
-    except OSError as error:
-        raise unreadable(path, error) from error
+    is_parquet = path.suffix.lower() in (".parquet", ".parq", ".pq")
     return ParquetSource(path, stack) if is_parquet else CsvSource(path, dialect, wanted, stack)

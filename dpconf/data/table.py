@@ -14,7 +14,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from dpconf.config.csv_header import name_key
+from dpconf.config.csv_header import id_column, name_key
 from dpconf.config.schema import Dataset
 from dpconf.data import cells
 from dpconf.data.batch import BATCH_ROWS, PARTS, Batch, by_part
@@ -36,15 +36,19 @@ T = TypeVar("T")
 class Table:
     """Opening it reads the header alone. `map` reads the rows, once."""
 
-    def __init__(self, path: Path, dataset: Dataset, fields: Iterable[Field]) -> None:
+    def __init__(self, path: Path, unit: str, dataset: Dataset, fields: Iterable[Field]) -> None:
         self._path, self._dataset, self._fields = path, dataset, list(dict.fromkeys(fields))
-        self._wanted = [*filter(None, [dataset.unit_column]), *(c for field in self._fields for c in field.columns)]
+        self._unit, self.unit_column = unit, dataset.unit_column
+        self._wanted = [*filter(None, [self.unit_column]), *(c for field in self._fields for c in field.columns)]
         #: Counted in a rehearsal alone.
         self.rows_without_unit = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._source = open_source(self._path, self._dataset.csv, self._wanted, stack)
+            # A config may say that each unit has one row. Where the file names the units, that is enforced.
+            if not self.unit_column and (named := id_column(self._unit, self._source.names)):
+                self.unit_column, self._wanted = named, [*self._wanted, named]
             self._places, delimiter = self._find(self._source.names), self._source.delimiter
             self._db = stack.enter_context(duckdb.connect(config=_SETTINGS | {"threads": _THREADS}))
             self._db.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
@@ -80,7 +84,7 @@ class Table:
         return places
 
     def _records(self, rehearsal: bool) -> Iterator[pa.RecordBatch]:
-        column = self._dataset.unit_column
+        column = self.unit_column
         values = [f"{cells.unit(self._places[column]) if column else 'true'} AS unit"]
         values += [
             f"{cells.value(field, self._places, self._source.typed)} AS f{n}" for n, field in enumerate(self._fields)
@@ -108,7 +112,7 @@ class Table:
             values = rows.column(number).to_numpy(zero_copy_only=False)
             is_group = isinstance(field, Groups)
             fields[field] = values.astype(np.int64) if is_group else np.where(np.isfinite(values), values, np.nan)
-        if not self._dataset.unit_column:
+        if not self.unit_column:
             return Batch(np.arange(len(rows)), fields)
         units = pa.chunked_array(rows.column("unit")).combine_chunks().dictionary_encode().indices.to_numpy()
         return Batch(units.astype(np.int64), fields).shuffled(random)
@@ -124,7 +128,7 @@ class Table:
         records, begun = self._records(rehearsal), deque[Future[T]]()
         try:
             with ThreadPoolExecutor(_THREADS) as pool:
-                for rows in by_part(records) if self._dataset.unit_column else records:
+                for rows in by_part(records) if self.unit_column else records:
                     begun.append(pool.submit(self._worked, work, rows, random.spawn(1)[0]))
                     if len(begun) > _THREADS:
                         yield begun.popleft().result()

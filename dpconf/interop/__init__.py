@@ -1,26 +1,36 @@
 """Code for other libraries that carries a config's audited parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from dpconf.audit.result import Audit
 from dpconf.errors import read_word
 from dpconf.interop import dp_accounting, opacus, opendp, tumult
 from dpconf.interop.script import script
-from dpconf.plan.jobs import jobs_named
+from dpconf.plan.jobs import Job, jobs_named
 from dpconf.plan.model import Plan
 
-#: Each gives the parameters for its template, `templates/exports/for_NAME.py`.
+
+class Target(NamedTuple):
+    #: Gives the parameters for its template, `templates/exports/for_NAME.py`.
+    parameters: Callable[[Audit, Sequence[Job]], dict[str, object]]
+    #: The packages that its code imports. A script of one of these names would hide the package.
+    imports: tuple[str, ...]
+    #: A second opinion is most wanted on a claim that fails.
+    takes_failing_claims: bool = False
+
+
 TARGETS = {
-    "opacus": opacus.parameters,
-    "opendp": opendp.parameters,
-    "dp-accounting": dp_accounting.parameters,
-    "tumult": tumult.parameters,
+    "opacus": Target(opacus.parameters, ("opacus", "torch")),
+    "opendp": Target(opendp.parameters, ("opendp",)),
+    "dp-accounting": Target(dp_accounting.parameters, ("dp_accounting",), takes_failing_claims=True),
+    "tumult": Target(tumult.parameters, ("tmlt", "pyspark", "pandas")),
 }
 
 
 def export(plan: Plan, target: str, only: Sequence[str] = ()) -> str:
     """Raises `RefusedError` for what the target cannot express, and for a config whose audit fails."""
     name, audit = read_word(target, TARGETS, "to"), Audit(plan)
-    if name != "dp-accounting":  # a second opinion is most wanted on a claim that fails
-        audit.passed("exported")
-    return script(name, audit, TARGETS[name](audit, jobs_named(plan, only)))
+    if not TARGETS[name].takes_failing_claims:
+        audit.require_passed("exported")
+    return script(name, audit, TARGETS[name].parameters(audit, jobs_named(plan, only)))

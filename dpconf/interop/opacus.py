@@ -31,7 +31,6 @@ def parameters(audit: Audit, jobs: Sequence[Job]) -> dict[str, object]:
     release, kind = jobs[0].release, jobs[0].release.kind
     assert isinstance(kind, Training)
     run, keys = kind.run, kind.keys
-    stages = keys.noise_schedule.split(run) if keys.noise_schedule else [(Fraction(1), run)]
     # Opacus samples at one over the batches in an epoch, which is never above batch/N. With only a few batches it
     # is far below, which would waste the budget.
     rate = 1 / run.steps_per_epoch
@@ -48,7 +47,7 @@ def parameters(audit: Audit, jobs: Sequence[Job]) -> dict[str, object]:
         "max_grad_norm": float(keys.clip_norm),
         "steps": run.steps,
         "stages": [
-            {"noise_multiplier": float_up(release.noise[""].value * by), "steps": part.steps} for by, part in stages
+            {"noise_multiplier": float_up(release.noise[""].value * by), "steps": part.steps} for by, part in kind.parts
         ],
         "max_examples_per_unit": kind.members,
     }

@@ -19,10 +19,12 @@ from dpconf.plan.model import Release
 
 #: Spark's 64-bit sums then have room for 10⁹ rows.
 _MOST_STEPS = 2**33
+#: What the template knows how to estimate.
+_KINDS = ("count", "sum", "mean", "variance")
 
 
 def _gap(release: Release) -> str | None:
-    if not isinstance(kind := release.kind, Count | Summed):
+    if not isinstance(kind := release.kind, Count | Summed) or kind.name not in _KINDS:
         return f"it has no query with the noise of kind {kind.name}"
     if kind.facts.neighbors != "add-remove":
         return "it protects the adding or removing of a unit alone; claim add-remove"

@@ -41,6 +41,14 @@ class Ledger:
         """Where the total leaves the relation open, the first entry that states one settles it."""
         return self.total.neighbors or next((entry.neighbors for entry in self.entries if entry.neighbors), None)
 
+    @property
+    def unit(self) -> str | None:
+        return self.total.unit or next((entry.unit for entry in self.entries if entry.unit), None)
+
+    def labelled(self, entry: Spending, unit: str | None, neighbors: str | None) -> Spending:
+        """The entry, with whichever of these the ledger does not know yet."""
+        return replace(entry, unit=None if self.unit else unit, neighbors=None if self.neighbors else neighbors)
+
     @cached_property
     def jobs(self) -> "list[Job]":
         from dpconf.plan.jobs import jobs_of
@@ -79,7 +87,7 @@ class Ledger:
         batches = [self.entries[start:stop] for start, stop in zip((0, *stops), stops, strict=False)]
         delta = self.total.filter.delta
         if not self.follows_plan or not batches:
-            return filters.running_epsilon((Counter(entry.cost for entry in batch) for batch in batches), delta)
+            return filters.epsilon_after_each((Counter(entry.cost for entry in batch) for batch in batches), delta)
         from dpconf.accounting.accountant import worst_case_bound
         from dpconf.accounting.events import composed
         from dpconf.accounting.running import running_epsilon

@@ -3,13 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cache
 from pathlib import Path
 
 from dpconf.accounting.accountant import bound_for_claim, worst_case_bound
 from dpconf.accounting.events import Event
 from dpconf.accounting.filters import Cost, cost_of
+from dpconf.config.fields import read_date
+from dpconf.errors import BudgetExceeded, Problem, RefusedError
 from dpconf.ledger.book import Ledger
 from dpconf.ledger.records import Commitment, Record, Spending, Total, as_stored
 from dpconf.ledger.refusal import refusal, require_same_unit
@@ -19,11 +22,23 @@ from dpconf.plan.model import Plan
 
 
 @dataclass(frozen=True)
+class Occasion:
+    """The day that a run is for, and whether a period that has had its runs may have another."""
+
+    day: date = field(default_factory=date.today)
+    again: bool = False
+
+    @classmethod
+    def read(cls, day: object, again: bool) -> "Occasion":
+        return cls(again=again) if day is None else cls(read_date(day, "date"), again)
+
+
+@dataclass(frozen=True)
 class Charge:
     #: Each job that is to run, with the number of its earlier runs.
     due: list[tuple[Job, int]]
-    #: The jobs that were asked for, but have had all their planned runs.
-    finished: list[Job]
+    #: The jobs that were asked for but do not run, each with the reason.
+    skipped: dict[Job, str]
     #: What to add to the file, and the ledger once that is done.
     records: list[Record]
     after: Ledger
@@ -96,36 +111,73 @@ def _as_audited(plan: Plan, ledger: Ledger, earlier: list[Spending]) -> bool:
     return True
 
 
-def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None) -> Charge:
-    """While any job has planned runs left, only those run. Raises `BudgetExceeded` if the total does not cover it."""
+def _skipped(jobs: Sequence[Job], earlier: list[Spending], occasion: Occasion) -> dict[Job, str]:
+    """While any job has planned runs left, only those run; and none runs more often than its schedule says."""
+    done, in_period = Counter(entry.name for entry in earlier), Counter((entry.name, entry.period) for entry in earlier)
+    finished = [job for job in jobs if not job.is_planned(done[job.name])]
+    skipped = dict.fromkeys(finished if len(finished) < len(jobs) else (), "no planned run is left")
+    for job in () if occasion.again else jobs:
+        if (period := job.period_on(occasion.day)) and in_period[job.name, period] >= job.runs_a_period:
+            skipped[job] = f"already released for {period}"
+    return skipped
+
+
+def _require_own_claim(plan: Plan, ledger: Ledger, earlier: list[Spending], new: list[Spending], planned: bool) -> None:
+    """A larger shared total does not make the config's own claim true for runs that it was not audited for."""
+    if planned and _as_audited(plan, ledger, earlier):
+        return
+    so_far = Ledger(ledger.name, Total.claimed(plan.header.privacy), tuple(earlier))
+    reserved = Counter[Cost]() if planned else _remaining(plan, ledger, Counter(entry.name for entry in earlier))
+    if not so_far.filter.admits(so_far.plus(new).costs + reserved):
+        cause = "it has changed since its earlier runs" if planned else "its planned runs are used up"
+        raise refusal(so_far, so_far.plus(new), f"the config's own claim does not cover this, and {cause}")
+
+
+def _source(plan: Plan, path: Path) -> str:
+    return Path(os.path.relpath(Path(plan.source.name).resolve(), path.resolve().parent)).as_posix()
+
+
+def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None, occasion: Occasion) -> Charge:
+    """Raises `BudgetExceeded` if the total does not cover the jobs that are due, and `RefusedError` if none is."""
     claim, records = plan.header.privacy, list[Record]()
-    own = Total.of(claim.epsilon, claim.delta, claim.unit, claim.neighbors)
     if ledger is None:
-        ledger, records = Ledger(str(path), own), [own]
+        ledger = Ledger(str(path), Total.claimed(claim))
+        records.append(ledger.total)
     require_same_unit(ledger, claim.unit, claim.neighbors)
     if _needs_commitment(plan, ledger):
-        ledger, records = replace(ledger, committed=plan), [*records, Commitment(plan.source.text)]
-    source = Path(os.path.relpath(Path(plan.source.name).resolve(), path.resolve().parent)).as_posix()
-    earlier = _own_entries(ledger, source, path)
-    done = Counter(entry.name for entry in earlier)
-    planned = [job for job in jobs if job.is_planned(done[job.name])]
-    due, slots, stamp = (
-        [(job, done[job.name]) for job in planned or jobs],
+        ledger = replace(ledger, committed=plan)
+        records.append(Commitment(plan.source.text))
+
+    earlier = _own_entries(ledger, source := _source(plan, path), path)
+    done, skipped = Counter(entry.name for entry in earlier), _skipped(jobs, earlier, occasion)
+    if not (due := [(job, done[job.name]) for job in jobs if job not in skipped]):
+        reasons = "; ".join(f"'{job.name}': {reason}" for job, reason in list(skipped.items())[:5])
+        fix = "Publish that output again. --date runs another period, and --again spends a run on this one."
+        raise RefusedError(Problem(f"nothing is due ({reasons})", fix, file=ledger.name))
+
+    slots, stamp, entries = (
         _Slots(ledger),
-        Spending("", source, Cost(), neighbors=None if ledger.neighbors else claim.neighbors),
+        ledger.labelled(Spending("", source, Cost()), claim.unit, claim.neighbors),
+        [],
     )
-    entries = [
-        replace(stamp, name=job.name, cost=_cost(job.run(count).once, plan, ledger), job=slots.take(job, count))
-        for job, count in due
-    ]
+    for job, count in due:
+        cost, period = _cost(job.run(count).once, plan, ledger), job.period_on(occasion.day)
+        entries.append(replace(stamp, name=job.name, cost=cost, job=slots.take(job, count), period=period))
     after = ledger.plus(entries)
-    if not after.is_covered or any(entry.cost[:2] == (None, None) for entry in entries):
+    if not (after.is_covered and all(entry.cost.is_bounded for entry in entries)):
         raise refusal(ledger, after)
-    # A larger shared total does not make the config's own claim true for runs that it was not audited for.
-    if not after.follows_plan and not (planned and _as_audited(plan, ledger, earlier)):
-        so_far = Ledger(ledger.name, own, tuple(earlier))
-        reserved = Counter[Cost]() if planned else _remaining(plan, ledger, done)
-        if not own.filter.admits(so_far.plus(entries).costs + reserved):
-            cause = "it has changed since its earlier runs" if planned else "its planned runs are used up"
-            raise refusal(so_far, so_far.plus(entries), f"the config's own claim does not cover this, and {cause}")
-    return Charge(due, [job for job in jobs if planned and job not in planned], [*records, *entries], after)
+    if not after.follows_plan:
+        _require_own_claim(plan, ledger, earlier, entries, planned=all(job.is_planned(count) for job, count in due))
+    return Charge(due, skipped, [*records, *entries], after)
+
+
+def obstacle(plan: Plan, ledger: Ledger) -> Problem | None:
+    """Why the ledger would refuse the plan's next planned run, if it would."""
+    jobs, path = jobs_of(plan), Path(ledger.name)
+    done = Counter(entry.name for entry in _own_entries(ledger, _source(plan, path), path))
+    try:
+        if any(job.is_planned(done[job.name]) for job in jobs):
+            charge(plan, jobs, path, ledger, Occasion(again=True))
+    except BudgetExceeded as error:
+        return error.problems[0]
+    return None

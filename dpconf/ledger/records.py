@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dpconf.accounting.filters import Cost, Filter, best_order
-from dpconf.config import NEIGHBORS
 from dpconf.errors import bad, read_word
 from dpconf.numbers import DELTA, EPSILON, POSITIVE, Range, round_up, show_exact
+from dpconf.words import NEIGHBORS
+
+if TYPE_CHECKING:
+    from dpconf.config.schema import Privacy
 
 VERSION = 1
 _MARK = "dpconf_ledger"
@@ -31,6 +34,10 @@ class Total:
         cls, epsilon: Fraction, delta: Fraction, unit: str | None, neighbors: str | None, *, zcdp: bool = True
     ) -> "Total":
         return cls(Filter(epsilon, delta, best_order(epsilon, delta) if delta and zcdp else None), unit, neighbors)
+
+    @classmethod
+    def claimed(cls, claim: "Privacy") -> "Total":
+        return cls.of(claim.epsilon, claim.delta, claim.unit, claim.neighbors)
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,11 @@ class Spending:
     cost: Cost
     #: Which job of the committed config it is a run of.
     job: int | None = None
-    #: Stated where the total leaves the relation open.
+    #: Stated where the total leaves them open.
     neighbors: str | None = None
+    unit: str | None = None
+    #: The period of a schedule that it is for, such as 2027-W01.
+    period: str | None = None
     time: str = field(default_factory=_now)
     #: Shared by what one command spent. It also keeps git from merging two equal lines into one.
     run: str = field(default_factory=lambda: os.urandom(4).hex())
@@ -71,7 +81,7 @@ def _text(value: Fraction | None) -> str | None:
 
 def as_stored(cost: Cost) -> Cost:
     """The cost as the file gives it back: long fractions are rounded up."""
-    return _cost(_text(cost.epsilon), _text(cost.rho), _text(cost.delta)) if cost[:2] != (None, None) else cost
+    return _cost(_text(cost.epsilon), _text(cost.rho), _text(cost.delta)) if cost.is_bounded else cost
 
 
 def to_line(record: Record) -> bytes:
@@ -85,7 +95,7 @@ def to_line(record: Record) -> bytes:
         case Spending():
             fields = {"time": record.time, "run": record.run, "source": record.source, "name": record.name}
             fields |= {key: _text(value) for key, value in record.cost._asdict().items()}
-            fields |= {"job": record.job, "neighbors": record.neighbors}
+            fields |= {"job": record.job, "period": record.period, "neighbors": record.neighbors, "unit": record.unit}
     line = json.dumps({key: value for key, value in fields.items() if value is not None}, ensure_ascii=False)
     return line.encode(errors="backslashreplace") + b"\n"
 
@@ -135,8 +145,9 @@ def from_line(line: str) -> Record:
     if "committed_config" in fields:
         _check_keys(fields, ("committed_config",))
         return Commitment(fields["committed_config"])
-    _check_keys(fields, ("time", "run", "source", "name", "delta"), ("epsilon", "rho", "job", "neighbors"))
-    cost = _cost(fields.get("epsilon"), fields.get("rho"), fields["delta"])
-    return Spending(
-        fields["name"], fields["source"], cost, fields.get("job"), _neighbors(fields), fields["time"], fields["run"]
+    _check_keys(
+        fields, ("time", "run", "source", "name", "delta"), ("epsilon", "rho", "job", "period", "neighbors", "unit")
     )
+    cost = _cost(fields.get("epsilon"), fields.get("rho"), fields["delta"])
+    plain = {key: fields[key] for key in ("name", "source", "job", "unit", "period", "time", "run") if key in fields}
+    return Spending(cost=cost, neighbors=_neighbors(fields), **plain)

@@ -1,12 +1,14 @@
 """Why a ledger turns spending down."""
 
+import shlex
+
 from dpconf.errors import BudgetExceeded, Problem, RefusedError
 from dpconf.ledger.book import Ledger
 from dpconf.numbers import show, show_up
 
 
 def require_same_unit(ledger: Ledger, unit: str | None, neighbors: str | None) -> None:
-    ours = ledger.total.unit
+    ours = ledger.unit
     if unit and ours and unit.casefold() != ours.casefold():
         difference = f"protects each {ours}, and this spending each {unit}"
     elif neighbors and ledger.neighbors not in (None, neighbors):
@@ -20,11 +22,17 @@ def require_same_unit(ledger: Ledger, unit: str | None, neighbors: str | None) -
 def refusal(before: Ledger, after: Ledger, why: str = "") -> BudgetExceeded:
     total = before.total.filter
     budget = f"ε = {show(total.epsilon)} at δ = {show(total.delta)}"
+    fix = "Publish the earlier output again."
     if not before.is_covered:
         message, fix = f"the total of {budget} is already overspent", "dpconf ledger lists what was recorded."
     elif before.committed:
-        message = f"the total of {budget} is committed to one plan, which has no such run left"
-        fix = "Publish the earlier output again. Only planned runs can follow, with their noise and bounds unchanged."
+        unplanned = max(after.entries[len(before.entries) :], key=lambda entry: entry.job is None).name
+        runs_left = any(job.is_planned(before.job_runs[number]) for number, job in enumerate(before.jobs))
+        message = f"the total of {budget} is committed to one plan, which has no such run of '{unplanned}' left"
+        if runs_left:
+            fix = (
+                f"Only its runs can follow, unchanged. To see it: dpconf ledger {shlex.quote(before.name)} --committed"
+            )
     else:
         spent = f"ε = {show_up(before.spent, 4)} is spent" if before.entries else "nothing is spent yet"
         if before.filter.room(after.costs).delta < 0:
@@ -33,5 +41,7 @@ def refusal(before: Ledger, after: Ledger, why: str = "") -> BudgetExceeded:
             more = f"this would make it {show_up(after.spent, 4)}"
             if after.spent <= total.epsilon and not why:
                 more += ", too close for accounting that lets releases depend on earlier answers"
-        message, fix = f"{why or f'the total of {budget} does not cover this'}: {spent}, and {more}", ""
-    return BudgetExceeded(Problem(message, fix or "Publish the earlier output again, or add noise.", file=before.name))
+        message = f"{why or f'the total of {budget} does not cover this'}: {spent}, and {more}"
+        if before.spent < 0.99 * total.epsilon:
+            fix = "Add noise, or publish the earlier output again."
+    return BudgetExceeded(Problem(message, fix, file=before.name))

@@ -25,12 +25,15 @@ def ledger_beside(config: Path) -> Path:
     return (config.resolve() if config.is_symlink() else config).with_suffix(".ledger")
 
 
-def _committed_plan(commitment: Commitment) -> "Plan":
+def _committed_plan(commitment: Commitment, total: Total) -> "Plan":
+    from dpconf.accounting.accountant import epsilon_bound
     from dpconf.config.source import Source
     from dpconf.plan.load import load_plan, require_solved
 
     plan = load_plan(Source(commitment.config, "the committed config"))
     require_solved(plan)
+    if epsilon_bound(plan.event, total.filter.delta).refutes(total.filter.epsilon):
+        raise bad("", "the committed config loses more than the ledger's total")
     return plan
 
 
@@ -46,7 +49,7 @@ def _begun(name: str, head: Ledger | None, record: Record, spent: bool) -> Ledge
         case Commitment() if not (head.committed and head.committed.source.text == record.config):
             if spent or head.committed:
                 raise bad("", "a config is committed after something else was")
-            return replace(head, committed=_committed_plan(record))
+            return replace(head, committed=_committed_plan(record, head.total))
         case Spending(job=int(job)) if not 0 <= job < len(head.jobs):
             raise bad("job", "is not one of a committed config")
     return head

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dpconf.aggregation import Bounds, read_bounds
 from dpconf.budget import Budget, read_guarantee
 from dpconf.data.arrays import Floats
+from dpconf.data.feature_bounds import Bounds, read_bounds
 from dpconf.errors import bad
 from dpconf.extras import require_extra
 from dpconf.numbers import Numeric, round_up

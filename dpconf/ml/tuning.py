@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import product
 from pathlib import Path
-from typing import Literal, SupportsFloat
+from typing import SupportsFloat
 
 from dpconf.accounting.filters import Cost
 from dpconf.budget import Budget, charge
@@ -23,9 +23,9 @@ from dpconf.ml.space import Axis, Span, grid_levels, read_axes, solved_at
 from dpconf.ml.space import Settings as Settings
 from dpconf.numbers import COUNT, SEED, SIGNED, Numeric, Range, show
 from dpconf.plan.model import Plan
+from dpconf.words import SEARCHES, Search
 
 Objective = Callable[[Settings], SupportsFloat]
-SEARCHES = ("bayesian", "grid", "random")
 _SENSITIVITY = Range("at least 0", zero=True)
 _MOST_TRIALS = 10_000
 _STAYS_CHARGED = (
@@ -179,7 +179,7 @@ def tune(
     epochs: Span | None = None,
     min_score: Numeric | None = None,
     score_sensitivity: Numeric | None = None,
-    search: Literal["bayesian", "grid", "random"] = "bayesian",
+    search: Search = "bayesian",
     seed: Numeric | None = None,
     budget: Budget | None = None,
     progress: Callable[[str, float], None] = lambda label, share: None,

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from dpconf.errors import bad, suggest
-from dpconf.plan.kinds.group import InSequence
-from dpconf.plan.kinds.stream import Stream
+from dpconf.plan.calendar import period_named
 from dpconf.plan.model import Plan, Release
 
 
@@ -18,11 +18,14 @@ class Job:
     name: str
     release: Release
     #: How often the plan runs it; for a stream, how often in each period.
-    runs: int
+    runs: int = 1
+    #: The period of the nearest schedule, and how often it runs in one.
+    every: str | None = None
+    runs_a_period: int = 1
 
     @property
     def is_endless(self) -> bool:
-        return isinstance(self.release.kind, Stream)
+        return self.release.kind.is_endless
 
     def is_planned(self, done: int) -> bool:
         """Whether the plan has a run left after this many."""
@@ -30,21 +33,24 @@ class Job:
 
     def run(self, done: int) -> Release:
         """What is released after this many earlier runs."""
-        kind = self.release.kind
-        return kind.period_at(self.release, done // self.runs) if isinstance(kind, Stream) else self.release
+        return self.release.kind.period_at(self.release, done // self.runs)
+
+    def period_on(self, day: date) -> str | None:
+        return period.label(day) if (period := period_named(self.every)) else None
 
 
-def _jobs(releases: tuple[Release, ...], prefix: str, runs: int) -> Iterator[Job]:
+def _jobs(releases: tuple[Release, ...], around: Job | None = None) -> Iterator[Job]:
     for release in releases:
-        if isinstance(release.kind, InSequence):
-            yield from _jobs(release.children, f"{prefix}{release.name}/", runs * release.runs)
-        else:
-            yield Job(prefix + release.name, release, runs * release.runs)
+        job = Job(release.name, release, release.runs, release.kind.every, release.keys.repeat)
+        if around:
+            runs, in_period = around.runs * job.runs, around.runs_a_period * job.runs_a_period
+            job = Job(f"{around.name}/{job.name}", release, runs, job.every or around.every, in_period)
+        yield from _jobs(release.children, job) if release.kind.runs_apart else [job]
 
 
 def jobs_of(plan: Plan) -> list[Job]:
     jobs, seen = [], Counter[str]()
-    for job in _jobs(plan.releases, "", 1):
+    for job in _jobs(plan.releases):
         seen[job.name] += 1
         jobs.append(replace(job, name=f"{job.name} ({seen[job.name]})") if seen[job.name] > 1 else job)
     return jobs

@@ -73,6 +73,8 @@ class Stage:
     progress: str
     noise: str
     event: Event
+    #: The day on which it ends, where a schedule tells.
+    day: float | None = None
 
 
 def checkpoints(total: int, most: int) -> list[tuple[int, int]]:
@@ -95,6 +97,12 @@ class Kind(Generic[KeysT]):
     is_group: ClassVar[bool] = False
     #: Whether a unit's data reaches only one of its children.
     is_parallel: ClassVar[bool] = False
+    #: Whether each of its children may be run at another time.
+    runs_apart: ClassVar[bool] = False
+    #: Whether it runs forever, with other noise in each period.
+    is_endless: ClassVar[bool] = False
+    #: Whether its guarantee is taken on trust, so that it has no noise to solve or scale.
+    is_trusted: ClassVar[bool] = False
     #: Whether its privacy cost falls as a plain power of its noise. If not, solving searches for its share.
     has_simple_cost: ClassVar[bool] = True
     channels: tuple[Channel, ...] = ()
@@ -115,6 +123,20 @@ class Kind(Generic[KeysT]):
     def inputs(self) -> dict[str, object]:
         """The public facts that its loss depends on, besides its own keys."""
         return {}
+
+    @property
+    def every(self) -> str | None:
+        """What its period is called, if it recurs."""
+        return self.keys.schedule.every if self.keys.schedule else None
+
+    @property
+    def outline(self) -> str:
+        """A derived figure that a reader needs beside the noise."""
+        return ""
+
+    def period_at(self, release: "Release", number: int) -> "Release":
+        """What is released in one period, counted from 0."""
+        return release
 
     def reopened(self) -> Self:
         """The kind without the choices that solving made for it."""

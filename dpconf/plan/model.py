@@ -10,8 +10,9 @@ from dpconf.accounting.events import Event, composed, repeated
 from dpconf.config.nodes import Node
 from dpconf.config.schema import Header
 from dpconf.config.source import Source
+from dpconf.plan.calendar import period_named
 from dpconf.plan.channel import Channel, Noise
-from dpconf.plan.keys import NoisyKeys, ReleaseKeys
+from dpconf.plan.keys import Accuracy, NoisyKeys, ReleaseKeys
 from dpconf.plan.kind import Error, Kind, Stage, checkpoints
 from dpconf.plan.mechanisms.base import Mechanism
 
@@ -71,9 +72,13 @@ class Release:
         return self.errors[0] if self.errors else None
 
     @property
+    def target(self) -> Accuracy | None:
+        return self.keys.accuracy if isinstance(self.keys, NoisyKeys) else None
+
+    @property
     def missed_accuracy(self) -> float | None:
-        """The error that it reaches, if that is beyond its `accuracy` target."""
-        if not isinstance(self.keys, NoisyKeys) or not (target := self.keys.accuracy):
+        """The error that it reaches, if that is beyond its target."""
+        if not (target := self.target):
             return None
         reached = self.kind.interval(self, float(target.confidence))
         return reached if reached > target.error * (1 + 1e-12) else None
@@ -85,8 +90,15 @@ class Release:
         noun, total, each = (
             (schedule.every, schedule.periods, self.period) if schedule else ("run", self.runs, self.once)
         )
+        noise, period = self.noise_text, period_named(self.kind.every if schedule else None)
         return [
-            Stage(self, f"{noun} {stop:,} of {total:,}", self.noise_text, repeated(each, stop - start))
+            Stage(
+                self,
+                f"{noun} {stop:,} of {total:,}",
+                noise,
+                repeated(each, stop - start),
+                period and period.days * stop,
+            )
             for start, stop in checkpoints(total, most)
         ]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from dpconf.accounting.events import Bounded, Event, Gaussian, GaussianMixture, Unaccounted, either_way, sampled
 from dpconf.errors import bad
 from dpconf.numbers import COUNT, counted, show
+from dpconf.plan.sensitivity import reach_under
 
-SAMPLINGS = ("poisson", "shuffle", "fixed-size", "none")
 SAMPLING_HELP = (
     "How batches are drawn: poisson (each example independently), shuffle (a loader that passes through the data "
     "once an epoch), fixed-size (a fresh random subset each step) or none (the whole dataset each step)."
@@ -42,30 +42,48 @@ class Run:
 
     def exposure(self, step: Callable[[int], Event], neighbors: str, examples: int = 1) -> Event:
         """One exposure of a unit with this many examples. `step(n)` is a step whose sum moves by n clip norms."""
-        whole = step(examples * (2 if neighbors == "replace" else 1))
-        if float(self.rate) == 1 and self.sampling != "shuffle":
-            return step(2 * examples) if self.sampling == "fixed-size" and neighbors == "add-remove" else whole
+        whole = step(examples * reach_under(neighbors))
         if self.sampling == "shuffle":
-            if neighbors == "add-remove":
-                return Unaccounted(
-                    "adding or removing an example moves others between shuffled batches, which no theorem here "
-                    "covers; claim zero-out or replace neighbours, or use Poisson sampling"
-                )
-            return whole if self.rate == 1 else Bounded((whole,))
-        # In a batch of fixed size, an example that comes in pushes another out.
-        one = step(1 if self.sampling == "poisson" else 2)
-        dominated = self.sampling == "poisson" or neighbors == "add-remove"
-        if dominated and examples == 1 and neighbors != "replace":
+            return self._shuffled(whole, neighbors)
+        if self.sampling == "fixed-size":
+            return self._fixed_size(step, neighbors, examples, whole)
+        return whole if float(self.rate) == 1 else self._poisson(step, neighbors, examples, whole)
+
+    def _shuffled(self, whole: Event, neighbors: str) -> Event:
+        """Theorem `shuffled-batches`."""
+        if neighbors == "add-remove":
+            return Unaccounted(
+                "adding or removing an example moves others between shuffled batches, which no theorem here "
+                "covers; claim zero-out or replace neighbours, or use Poisson sampling"
+            )
+        return whole if self.rate == 1 else Bounded((whole,))
+
+    def _if_any_is_drawn(self, event: Event, examples: int) -> Event:
+        """Charge for all the unit's examples whenever any of them is in the batch."""
+        return sampled(event, min(examples * self.rate, Fraction(1)))
+
+    def _poisson(self, step: Callable[[int], Event], neighbors: str, examples: int, whole: Event) -> Event:
+        """Theorems `poisson-sampling` and `gaussian-mixture`."""
+        one, replaced = step(1), neighbors == "replace"
+        if examples == 1 and not replaced:
             return sampled(one, self.rate)
-        if dominated and isinstance(one, Gaussian) and (self.sampling == "poisson" or self.batch):
-            population = None if self.sampling == "poisson" else self.dataset_size
-            size = min(examples, population or examples)
-            return GaussianMixture(one.mu_squared, size, self.rate, population, neighbors == "replace")
-        # Otherwise charge for all the unit's examples whenever any of them is in the batch.
-        reach = examples * (1 if self.sampling == "poisson" and neighbors != "replace" else 2)
-        worst = sampled(step(reach), min(examples * self.rate, Fraction(1)))
-        real = sampled(one if self.sampling == "poisson" or neighbors != "zero-out" else step(1), self.rate)
-        return Bounded((worst if dominated and neighbors != "replace" else either_way(worst),), real)
+        if isinstance(one, Gaussian):
+            return GaussianMixture(one.mu_squared, examples, self.rate, None, replaced)
+        worst = self._if_any_is_drawn(whole, examples)
+        return Bounded((either_way(worst) if replaced else worst,), sampled(one, self.rate))
+
+    def _fixed_size(self, step: Callable[[int], Event], neighbors: str, examples: int, whole: Event) -> Event:
+        """Theorems `fixed-size-batches` and `gaussian-mixture`. An example that comes in pushes another out."""
+        if float(self.rate) == 1:
+            return step(2 * examples) if neighbors == "add-remove" else whole
+        one, worst = step(2), self._if_any_is_drawn(step(2 * examples), examples)
+        if neighbors != "add-remove":
+            return Bounded((either_way(worst),), sampled(one if neighbors == "replace" else step(1), self.rate))
+        if examples == 1:
+            return sampled(one, self.rate)
+        if isinstance(one, Gaussian) and self.batch and self.dataset_size:
+            return GaussianMixture(one.mu_squared, min(examples, self.dataset_size), self.rate, self.dataset_size)
+        return Bounded((worst,), sampled(one, self.rate))
 
 
 class Exposures(NamedTuple):
@@ -88,10 +106,12 @@ def exposures_of(stages: Iterable[tuple[Fraction, Run]]) -> list[Exposures]:
             place = Fraction(done)
         if place < done:  # this stage begins inside an epoch
             last = found.pop()
-            found += [last._replace(number=last.number - 1)] * (last.number > 1)
+            if last.number > 1:
+                found.append(last._replace(number=last.number - 1))
             found.append(Exposures(1, min(last.factor, factor), run))
         place += run.steps / run.steps_per_epoch if run.sampling == "shuffle" else run.steps
-        found += [Exposures(math.ceil(place) - done, factor, run)] * (place > done)
+        if place > done:
+            found.append(Exposures(math.ceil(place) - done, factor, run))
         done = math.ceil(place)
     return found
 

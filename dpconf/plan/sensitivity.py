@@ -10,6 +10,11 @@ from dpconf.numbers import round_down, show_up
 Shift = tuple[tuple[Fraction, int], ...]
 
 
+def reach_under(neighbors: str) -> int:
+    """How many contributions apart two neighbouring sums can be."""
+    return 2 if neighbors == "replace" else 1
+
+
 def l1_of(shift: Shift) -> Fraction:
     return sum((size * count for size, count in shift), Fraction(0))
 

@@ -13,7 +13,7 @@ from dpconf.plan.kind import Error
 from dpconf.plan.model import Release
 from dpconf.report.ledger import ledger_json, trajectory_json
 from dpconf.report.machine import bound_json, dumps, finite, problem_json
-from dpconf.report.simulation import simulation_json
+from dpconf.report.simulation_json import simulation_json
 
 
 def _error(error: Error | None) -> dict[str, object]:
@@ -107,7 +107,9 @@ def audit_json(audit: Audit) -> dict[str, object]:
         **_verification(audit),
         **({"ledger": ledger_json(ledger) | {"trajectory": trajectory_json(ledger)}} if ledger else {}),
         **({"simulation": simulation_json(audit.simulation)} if audit.simulation else {}),
-        "observed": [{"release": run.release.name, "file": run.history.file} for run in audit.observed],
+        "observed": [
+            {"release": run.release.name, "file": one.file} for run in audit.observed for one in run.histories
+        ],
         "releases": [
             release_json(*leaf) | {"utility": utility} for leaf, utility in zip(leaves, _utility(audit), strict=True)
         ],

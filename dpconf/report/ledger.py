@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING
 from dpconf.accounting.filters import Cost
 from dpconf.ledger.book import Ledger
 from dpconf.ledger.records import Spending
-from dpconf.numbers import counted, float_down, float_up, show, show_down, show_up
+from dpconf.numbers import DIGITS, counted, float_down, float_up, round_up, show, show_down, show_up
 from dpconf.report.machine import finite
 from dpconf.report.table import Table, percent
 
 if TYPE_CHECKING:
     from dpconf.report.charts import Chart
 
-_MOST_POINTS = 120
+_MOST_POINTS, _MOST_NAMED = 120, 4
+_METHODS = {
+    "committed plan": "only the first config's planned runs may follow, unchanged",
+    "zCDP filter": "any release may follow while it fits; losses add in squares, so what is left is for one release",
+    "basic filter": "any release may follow while the ε add to the total at most",
+}
 
 
 def _planned_runs(ledger: Ledger) -> dict[str, int | None]:
@@ -29,13 +34,17 @@ def _left(ledger: Ledger) -> str:
     if not ledger.is_covered:
         return "nothing: the total is overspent"
     if planned := {name: runs for name, runs in _planned_runs(ledger).items() if runs != 0}:
-        counts = set(planned.values())
-        most = "endless runs" if None in counts else counted(max(filter(None, counts)), "run")
-        return f"{'up to ' * (len(counts) > 1)}{most} of {counted(len(planned), 'planned release')}"
+        texts = [
+            f"{'endless runs' if runs is None else counted(runs, 'run')} of {name}" for name, runs in planned.items()
+        ]
+        more = f"; and those of {len(texts) - _MOST_NAMED:,} more" if texts[_MOST_NAMED:] else ""
+        return "; ".join(texts[:_MOST_NAMED]) + more
     room = ledger.room
+    if not room.epsilon or room.epsilon < ledger.total.filter.epsilon / 10_000:
+        return "next to nothing" if room.epsilon else "nothing"
     options = [f"{name} = {show_down(value, 4)}" for name, value in zip("ερ", room[:2], strict=True) if value]
     delta = f", with δ = {show_down(room.delta, 3)}" if room.delta else ""
-    return " or ".join(options) + delta if options else "nothing"
+    return " or ".join(options) + delta
 
 
 def method(ledger: Ledger) -> str:
@@ -44,11 +53,13 @@ def method(ledger: Ledger) -> str:
 
 def ledger_facts(ledger: Ledger, *, is_new: bool = False) -> list[tuple[str, str]]:
     total = ledger.total.filter
-    whose = f" for each {ledger.total.unit}" if ledger.total.unit else ""
+    whose = f" for each {ledger.unit}" if ledger.unit else ""
+    digits = 4 if round_up(min(ledger.spent, 1e300), 4) <= total.epsilon else DIGITS  # or it would read as overspent
     return [
         ("Ledger", ledger.name + " (new: keep it with the config)" * is_new),
-        ("Total", f"ε = {show(total.epsilon)} at δ = {show(total.delta)}{whose}, kept as a {method(ledger)}"),
-        ("Spent", f"ε ≤ {show_up(ledger.spent, 4)}: {percent(ledger.spent / total.epsilon)} of it"),
+        ("Total", f"ε = {show(total.epsilon)} at δ = {show(total.delta)}{whose}"),
+        ("Kept as", f"a {method(ledger)}: {_METHODS[method(ledger)]}"),
+        ("Spent", f"ε ≤ {show_up(ledger.spent, digits)}: {percent(ledger.spent / total.epsilon)} of it"),
         ("Left", _left(ledger)),
     ]
 
@@ -63,7 +74,7 @@ def entries_table(ledger: Ledger) -> Table:
     runs, latest = Counter[tuple[str, str, Cost]](), dict[tuple[str, str, Cost], str]()
     for entry in reversed(ledger.entries):
         runs[key := (entry.source, entry.name, entry.cost)] += 1
-        latest.setdefault(key, entry.time)
+        latest.setdefault(key, entry.time + (f", for {entry.period}" if entry.period else ""))
     rows = [(latest[key], *key[:2], cost_text(key[2]), f"{count:,}") for key, count in runs.items()]
     return Table(("Last run", "Source", "Release", "Cost of a run", "Runs"), rows, 4)
 
@@ -120,4 +131,7 @@ def ledger_json(ledger: Ledger) -> dict[str, object]:
 
 def entries_json(ledger: Ledger) -> list[dict[str, object]]:
     costs = {cost: _cost_json(cost, up=True) for cost in ledger.costs}
-    return [{"time": one.time, "source": one.source, "name": one.name, **costs[one.cost]} for one in ledger.entries]
+    return [
+        {"time": one.time, "source": one.source, "name": one.name, "period": one.period, **costs[one.cost]}
+        for one in ledger.entries
+    ]

@@ -24,6 +24,7 @@ _COVERAGE = "Intervals cover the noise, not clipping or rows dropped by the boun
 _NUMBERS = ("value", "low95", "high95")
 #: Laying out a table costs about 0.3 ms a row, so longer ones go out as plain lines.
 _LONGEST_LAID_OUT = 2_000
+_MOST_SKIPPED = 12
 
 
 def _number(value: float | str | None) -> int | float | str | None:
@@ -76,7 +77,11 @@ def publication_json(publication: "Publication") -> str:
 
     audit, charge = publication.audit, publication.charge
     head = {"dpconf": __version__, "file": audit.plan.source.name, "sha256": audit.plan.source.digest}
-    spending = {"claim": dict(audit.claim), "ledger": charge and ledger_json(charge.after)}
+    spending = {
+        "claim": dict(audit.claim),
+        "unit_column": publication.unit_column,
+        "ledger": charge and ledger_json(charge.after),
+    }
     return dumps(head | spending | {"note": _COVERAGE, "releases": list(map(table_json, publication.tables))})
 
 
@@ -109,7 +114,9 @@ def publication_text(publication: "Publication", most_rows: int | None) -> Itera
         left_out = len(table.answers) - len(shown.rows)
         notes = [f"… and {counted(left_out, 'more row')}."] * bool(left_out) + _remarks(table)
         yield from (*(terminal.indented(note, "dim") for note in notes), "")
-    yield from (terminal.plain(_COVERAGE, "dim"), "")
+    unit, column = publication.audit.claim.unit, publication.unit_column
+    whose = f"'{column}' tells each row's {unit}." if column else f"Each row is taken for a different {unit}."
+    yield from (terminal.plain(whose, "dim"), terminal.plain(_COVERAGE, "dim"), "")
 
 
 def spending_text(publication: "Publication") -> RenderableType:
@@ -122,7 +129,10 @@ def spending_text(publication: "Publication") -> RenderableType:
         for job, done in charge.due
     }
     facts = ledger_facts(charge.after, is_new=len(charge.records) > len(charge.due) == len(charge.after.entries))
+    periods = ", ".join(
+        dict.fromkeys(filter(None, (entry.period for entry in charge.after.entries[-len(charge.due) :])))
+    )
     facts += [("Run", runs.pop())] if len(runs) == 1 else []
-    if charge.finished:
-        facts.append(("Not run", f"{', '.join(job.name for job in charge.finished)}: no planned run is left"))
+    facts += [("For", periods)] if periods else []
+    facts += [("Not run", f"{job.name}: {reason}") for job, reason in charge.skipped.items()][:_MOST_SKIPPED]
     return terminal.facts(facts)

@@ -1,7 +1,7 @@
 """A simulation in words and tables, for every format."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -161,28 +161,3 @@ class SimulationView:
 
         headers = ("Release", "MSE without noise", "MSE with noise", "RMSE", "Absolute error", "Relative error")
         return Table(headers, list(map(row, self._simulation.studies)))
-
-
-def _strict(value: object) -> object:
-    """The value with null for every number that is not finite."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_strict, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _study_json(study: "Study") -> object:
-    query = study.leaf.query
-    found = {"name": study.leaf.name, "kind": query.kind.name} | vars(study) | {"rmse": math.sqrt(study.mse)}
-    del found["leaf"]
-    found |= {cause: getattr(study, cause)._asdict() for cause in ("noise", "clipping", "contribution_bounds")}
-    found |= {"histogram": dict(zip(("edges", "shares"), study.histogram, strict=True))}
-    found |= {"families": list(map(asdict, study.families)), "shape": study.shape and asdict(study.shape)}
-    return _strict(found | {"answers": list(map(asdict, study.answers))})
-
-
-def simulation_json(simulation: "Simulation") -> dict[str, object]:
-    head = {"private": False, "notice": f"Not private. {NOT_PRIVATE}"} | vars(simulation)
-    del head["studies"]
-    return head | {"releases": list(map(_study_json, simulation.studies))}

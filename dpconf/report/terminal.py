@@ -78,7 +78,7 @@ def findings(view: "AuditView") -> Iterator[RenderableType]:
 
 
 def _summary(view: "AuditView") -> Iterator[RenderableType]:
-    yield Text.assemble((view.verdict_label.upper(), f"bold {_COLOURS[view.tone]}"), "  ", plain(view.file, "bold"))
+    yield Text.assemble((view.headline.upper(), f"bold {_COLOURS[view.tone]}"), "  ", plain(view.file, "bold"))
     yield from (indented(view.sentence), *[indented(view.gate, "bold red")] * bool(view.gate), "")
     extra = [("Observed", line) for line in view.observed] + [("Waived", line) for line in view.waivers[:_MOST_ROWS]]
     changes = [("" if number else "Change", line) for number, line in enumerate(view.change[:_MOST_ROWS])]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dpconf.report.charts import Chart
 
 _LABELS = {Verdict.HOLDS: "Holds", Verdict.REFUTED: "Refuted", Verdict.NOT_ESTABLISHED: "Not established"}
+_MOST_OUTLINES = 3
 _SCENARIOS = ("ε/2", "ε", "2ε")
 
 
@@ -79,6 +80,7 @@ class AuditView:
         self.simulation = SimulationView(audit.simulation) if audit.simulation else None
         #: The verdict's colour: a true claim can still fail a rule.
         self.tone = "error" if audit.exit_code and audit.verdict is Verdict.HOLDS else self.verdict
+        self.headline = self.verdict_label + (", but fails a rule" if self.tone == "error" else "")
         self.budget = f"ε = {show(self._claim.epsilon)} at δ = {show(self._claim.delta)}"
 
     @property
@@ -95,7 +97,7 @@ class AuditView:
         claimed = f"The config claims {self.budget} for each {claim.unit}"
         if self._audit.verdict is Verdict.REFUTED:
             real = "no finite ε holds" if math.isinf(bound.lower) else f"ε is at least {show_down(bound.lower, 4)}"
-            return f"{claimed}, but with this noise {real}."
+            return f"{claimed}, but {'as it ran' if self._audit.observed else 'with this noise'} {real}."
         if self._audit.is_unconfirmed:
             return f"{claimed}. That looks true, but it could not be proved in exact arithmetic."
         proved = "no finite ε" if math.isinf(bound.upper) else f"only ε ≤ {show_up(bound.upper)}"
@@ -106,7 +108,7 @@ class AuditView:
         if self.tone != "error":
             return ""
         rules = ", ".join(dict.fromkeys(found.rule for found in self._audit.failing))
-        return f"But the audit fails, on {rules}."
+        return f"The audit fails, on {rules}."
 
     def excerpt(self, line: int) -> str:
         return self._plan.source.line(line)
@@ -123,11 +125,16 @@ class AuditView:
         """How the loss differs from the baseline's, then each cause."""
         if (change := self._audit.change) is None:
             return []
-        return [f"Against {change.baseline.source.name}, {change.summary}", *(cause.text for cause in change.causes)]
+        lines = [bound.text for bound in change.bounds] + [cause.text for cause in change.causes]
+        return [f"Against {change.baseline.source.name}, {change.summary}", *lines]
 
     @property
     def observed(self) -> list[str]:
-        return [f"'{run.release.name}' is accounted as it ran, from {run.history.file}" for run in self._audit.observed]
+        return [
+            f"'{run.release.name}' is accounted as it ran, from {run.files}. A history cannot show how batches were "
+            f"drawn, so sampling: {run.sampling} is taken from the config"
+            for run in self._audit.observed
+        ]
 
     @property
     def inputs(self) -> list[tuple[str, str]]:
@@ -137,7 +144,7 @@ class AuditView:
             None, (self._plan.source, audit.policy.source, audit.change.baseline.source if audit.change else None)
         )
         return [(source.name, source.digest) for source in sources] + [
-            (run.history.file, run.history.digest) for run in audit.observed
+            (history.file, history.digest) for run in audit.observed for history in run.histories
         ]
 
     @property
@@ -175,6 +182,8 @@ class AuditView:
             ("Computed", epsilon_text(bound) + method),
         ]
         facts += [("Budget used", percent(bound.upper / claim.epsilon))] if method else []
+        outlined = [leaf for leaf in self._plan.leaves if leaf.kind.outline]
+        facts += [("Run", f"'{leaf.name}': {leaf.kind.outline}") for leaf in outlined[:_MOST_OUTLINES]]
         if checked := self._audit.verification:
             facts.append(("Verified", f"yes, by {checked.method}" if checked.verified else "no"))
         return facts

@@ -13,7 +13,6 @@ from dpconf.accounting.search import OutOfRangeError, Probe, least_passing, log_
 from dpconf.errors import Problem, UnsolvableError
 from dpconf.numbers import POSITIVE, round_near
 from dpconf.plan.channel import Channel, Noise
-from dpconf.plan.keys import NoisyKeys
 from dpconf.plan.kind import Kind
 from dpconf.plan.model import Plan, Release
 from dpconf.plan.rescale import with_least_threshold
@@ -127,7 +126,7 @@ class Allocation:
             share = (
                 shares.Parallel(parts) if kind.is_parallel else shares.Sequential(parts, power, kind.shares(release))
             )
-        if isinstance(keys := release.keys, NoisyKeys) and (target := keys.accuracy):
+        if target := release.target:
             confidence = float(target.confidence)
             self._raise_floor(
                 release, share, lambda solved: log_ratio(kind.interval(solved, confidence), target.error), "accuracy"
@@ -150,4 +149,4 @@ def _declared_delta(release: Release) -> Fraction:
     """The δ spent outright by parts that have no noise to solve."""
     if release.children:
         return release.runs * sum(map(_declared_delta, release.children), Fraction(0))
-    return Fraction(0) if release.kind.channels else basic.failure(release.event)
+    return basic.failure(release.event) if release.kind.is_trusted else Fraction(0)

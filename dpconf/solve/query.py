@@ -10,14 +10,14 @@ from dpconf.accounting.accountant import epsilon_bound
 from dpconf.accounting.bound import Bound
 from dpconf.accounting.events import NOTHING, Event, gaps, repeated
 from dpconf.accounting.search import OutOfRangeError, last_integer
-from dpconf.config import NEIGHBORS
 from dpconf.errors import bad, read_word, unsolvable
 from dpconf.numbers import COUNT, POSITIVE, Numeric, show
 from dpconf.plan.mechanisms import ADDITIVE
 from dpconf.plan.mechanisms.base import Additive, Law
-from dpconf.plan.run import SAMPLING_HELP, SAMPLINGS, Run, derive_run
-from dpconf.plan.sensitivity import Sensitivity
+from dpconf.plan.run import SAMPLING_HELP, Run, derive_run
+from dpconf.plan.sensitivity import Sensitivity, reach_under
 from dpconf.solve.goal import Goal
+from dpconf.words import NEIGHBORS, SAMPLINGS
 
 
 class QueryOptions(TypedDict, total=False):
@@ -68,7 +68,7 @@ class Query:
         if self.run.sampling == "poisson" and self.neighbors != "replace" and self.rows == 1 and step_epsilon < 100:
             step_epsilon = math.log1p(math.expm1(step_epsilon) / self.run.rate)
             step_delta = min(step_delta / self.run.rate, 0.5)
-        whole = self._sensitivity(self.rows * (2 if self.neighbors == "replace" else 1))
+        whole = self._sensitivity(self.rows * reach_under(self.neighbors))
         return self.mechanism.textbook(whole, step_epsilon, max(step_delta, 1e-307))
 
 

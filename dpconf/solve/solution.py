@@ -19,7 +19,7 @@ from dpconf.plan.keys import NOISE_KEYS
 from dpconf.plan.load import load_plan
 from dpconf.plan.model import Plan, Release
 from dpconf.plan.noise import MARKS, part_mark
-from dpconf.solve.goal import BudgetGoal, Goal
+from dpconf.solve.goal import BudgetGoal
 from dpconf.solve.solver import reopened, solve_open
 
 
@@ -105,13 +105,13 @@ def _read_back(solved: Plan, text: str) -> Plan:
     raise InputError(Problem("anchors tie together values that must differ", fix, file=solved.source.name))
 
 
-def solve(plan: Plan, *, goal: Goal | None = None, least_epsilon: bool = False) -> Solution:
-    """Solve for the plan's own claim; or for another goal or the least ε, which then rewrite the claimed ε."""
+def solve(plan: Plan, *, least_epsilon: bool = False) -> Solution:
+    """Solve for the plan's own claim, or for the least ε, which then becomes the claim."""
     privacy, open_plan = plan.header.privacy, reopened(plan)
-    goal = None if least_epsilon else goal or BudgetGoal(privacy.delta, privacy.epsilon)
+    goal = None if least_epsilon else BudgetGoal(privacy.delta, privacy.epsilon)
     try:
         solved = solve_open(open_plan, goal)
-        claim = goal.epsilon if isinstance(goal, BudgetGoal) else least_claim(solved)
+        claim = goal.epsilon if goal else least_claim(solved)
         text = edit.apply(plan.source.text, _splices(open_plan, solved, claim))
     except InputError as error:
         raise error.in_file(plan.source.name) from None

@@ -12,7 +12,6 @@ from dpconf.accounting.search import OutOfRangeError
 from dpconf.errors import InputError, Problem, UnsolvableError, unsolvable
 from dpconf.numbers import POSITIVE, round_near, show, show_up
 from dpconf.plan.channel import Channel, Noise
-from dpconf.plan.keys import NoisyKeys
 from dpconf.plan.model import Plan, Release
 from dpconf.solve.allocate import PURE, THRESHOLDS, Allocation, weighted_error
 from dpconf.solve.goal import BudgetGoal, Goal
@@ -53,10 +52,6 @@ def _noises(plan: Plan) -> Iterator[tuple[Release, Channel, Noise]]:
         yield from ((release, channel, release.noise[channel.name]) for channel in release.kind.channels)
 
 
-def _has_target(release: Release) -> bool:
-    return isinstance(release.keys, NoisyKeys) and release.keys.accuracy is not None
-
-
 class _Search:
     """Without a goal, it looks for the least ε."""
 
@@ -66,7 +61,7 @@ class _Search:
         self._open = sum(noise.amount is None for _, _, noise in _noises(plan))
         self._thresholds = any(channel.needs_threshold for _, channel, _ in _noises(plan))
         self._constrained = self._open < self._channels or self._thresholds
-        self._constrained |= any(_has_target(leaf) or not leaf.kind.channels for leaf in plan.leaves)
+        self._constrained |= any(leaf.target or leaf.kind.is_trusted for leaf in plan.leaves)
         self._trials_left = min(_EFFORT // max(self._channels, 1), _MOST_TRIALS)
         self._ranking = _RANKING if self._open > 1 else TOLERANCE
 
@@ -164,7 +159,7 @@ def _spend_the_rest(open_plan: Plan, solved: Plan, goal: Goal) -> Plan:
 
 def _too_little(plan: Plan, goal: Goal, needed: float) -> UnsolvableError:
     line, delta = plan.root.line_of("privacy", "epsilon"), plan.header.privacy.delta
-    cause = "the accuracy targets and fixed noise" if any(map(_has_target, plan.leaves)) else "the fixed values"
+    cause = "the accuracy targets and fixed noise" if any(leaf.target for leaf in plan.leaves) else "the fixed values"
     if math.isinf(needed):
         fix = "Raise δ, or raise the thresholds."
         return unsolvable(f"{cause} alone spend all of δ = {show(delta)}", fix, line)
@@ -187,7 +182,7 @@ def reopened(plan: Plan) -> Plan:
 def _solve(plan: Plan, goal: Goal | None) -> Plan:
     if goal is None:
         for release, channel, noise in _noises(plan):
-            if noise.amount is None and (not _has_target(release) or channel.section):
+            if noise.amount is None and (not release.target or channel.section):
                 what = f"the {channel.section} noise of " if channel.section else ""
                 message = f"{what}'{release.name}' has no accuracy target, so the least ε would drown it in noise"
                 raise InputError(Problem(message, "Give it a target, or fix its noise.", line=release.node.line))

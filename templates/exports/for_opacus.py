@@ -6,7 +6,7 @@
         loss_function(model(features), labels).backward()
         optimizer.step()
 
-Afterwards, run: dpconf audit CONFIG --observed history.json
+The steps are recorded in history.json, beside this file. Afterwards, run: dpconf audit CONFIG --observed history.json
 
 Your dataset must hold at most max_examples_per_unit examples of any one unit.
 """
@@ -15,6 +15,7 @@ import json
 import math
 import os
 import secrets
+import warnings
 from itertools import accumulate
 from pathlib import Path
 
@@ -25,7 +26,10 @@ from opacus.utils.batch_memory_manager import wrap_data_loader
 
 AUDITED = {}
 
+#: Not in the working folder, so that a run started from elsewhere still sees the steps that were taken.
+HISTORY = Path(__file__).with_name("history.json")
 LOADER_OPTIONS = {"collate_fn", "num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "timeout"}
+MORE = "more steps, or another run, need a config that covers them"
 
 
 def _text_of(path):
@@ -57,7 +61,26 @@ def _loader(dataset, generator, options):
     return loader
 
 
-def make_private(model, optimizer, dataset, *, history="history.json", dataset_size=None, secure_mode=False, **options):
+class WholeRun:
+    """A loop over epochs around these batches would train in its first pass alone, so a second pass raises."""
+
+    def __init__(self, batches):
+        self._batches, self._is_over = batches, False
+
+    def __iter__(self):
+        if self._is_over:
+            raise RuntimeError("these batches were the whole run: remove the loop over epochs")
+        return self
+
+    def __next__(self):
+        try:
+            return next(self._batches)
+        except StopIteration:
+            self._is_over = True
+            raise
+
+
+def make_private(model, optimizer, dataset, *, history=HISTORY, dataset_size=None, secure_mode=False, **options):
     """Returns the model, the optimizer, and the batches of the whole run. `options` go to the DataLoader.
 
     Every step is saved to `history` before it changes the model, and the steps already there count against the cap.
@@ -68,6 +91,10 @@ def make_private(model, optimizer, dataset, *, history="history.json", dataset_s
     size, history = AUDITED["dataset_size"] or dataset_size, Path(history)
     if not size:
         raise ValueError("pass dataset_size: the gradient is divided by it, so it must be public")
+    if isinstance(dataset, torch.utils.data.DataLoader):
+        raise TypeError("pass the dataset, not a DataLoader: the audited batches are drawn here")
+    if not size / 2 <= len(dataset) <= 2 * size:
+        warnings.warn(f"the audit is for about {size} examples; the batches and delta may not suit these", stacklevel=2)
     if unknown := options.keys() - LOADER_OPTIONS:
         raise ValueError(f"{min(unknown)} could change the audited batches")
     engine, saved = PrivacyEngine(secure_mode=secure_mode), _text_of(history)
@@ -81,9 +108,11 @@ def make_private(model, optimizer, dataset, *, history="history.json", dataset_s
 
     def check_cap():
         if steps_done() >= AUDITED["steps"]:
-            raise RuntimeError(f"all {AUDITED['steps']} audited steps are taken, as {history} records")
+            raise RuntimeError(f"all {AUDITED['steps']} audited steps are taken, as {history} records; {MORE}")
 
     check_cap()
+    if saved:
+        warnings.warn(f"resuming: {history} records {steps_done()} of the {AUDITED['steps']} steps", stacklevel=2)
     loader = _loader(dataset, engine.secure_rng or _secret_generator(), options)
     if AUDITED["sampling"] == "shuffle" and steps_done() % len(loader):
         raise RuntimeError("a shuffled run cannot resume inside an epoch: examples would be used again")
@@ -135,7 +164,7 @@ def make_private(model, optimizer, dataset, *, history="history.json", dataset_s
                 fresh_batch = True
                 yield batch
 
-    return model, optimizer, batches()
+    return model, optimizer, WholeRun(batches())
 
 
 if __name__ == "__main__":

@@ -193,3 +193,11 @@ def test_the_wizard_in_a_terminal(tmp_path):
 def test_ctrl_c_leaves_no_file(tmp_path):
     assert converse(tmp_path, ("[person]", ENTER), ("← Back", "\x03")) == 130
     assert list(tmp_path.iterdir()) == []
+
+
+def test_one_release_has_a_target_and_the_other_the_rest_of_epsilon(dpconf):
+    mean = "--add '--kind mean --column age --lower 0 --upper 100'"
+    flags = f"{BASE} --kind count --max-rows-per-unit 3 --error 20 {mean} --delta 0 --format json"
+    found = dpconf(f"{flags} --epsilon 1").json
+    assert (found["releases"][0]["interval95"], round(found["epsilon"]["upper"], 3)) == (20, 1)
+    assert "--epsilon: is missing" in dpconf(f"{flags} --force").err

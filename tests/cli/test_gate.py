@@ -83,7 +83,8 @@ def test_findings_read_like_a_compilers(dpconf):
     assert re.search(
         r"^c\.yaml:2: error\[delta-large\]: .*\n +2 \| privacy: .*\n  fix: Claim δ = 1e-7", out, re.MULTILINE
     )
-    assert "the audit fails, on delta-large" in out
+    assert out.startswith("HOLDS, BUT FAILS A RULE")
+    assert "The audit fails, on delta-large" in out
     assert "\x1b" not in out
 
 

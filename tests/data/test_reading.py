@@ -27,7 +27,7 @@ READ = [(0, 1234.5), (1, -2.0), (2, None)]
 def read(path, content=None, **dataset):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    with Table(path, Dataset(**dataset), [TOWN, PAY]) as opened:
+    with Table(path, "person", Dataset(**dataset), [TOWN, PAY]) as opened:
         found = [
             zip(b.fields[TOWN].tolist(), b.fields[PAY].tolist(), strict=True)
             for b in opened.map(lambda batch: batch, np.random.default_rng())
@@ -91,7 +91,6 @@ def test_another_encoding_is_named_in_the_config(tmp_path, encoding):
         (b"Smith,towns,5\n", "no column 'town'"),
         (b"town,pay,Pay ,pay\n", "more than one"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (b"PAR1\x15 Smith", "Parquet"),
     ],
 )
 def test_a_bad_header_is_explained_and_not_quoted(tmp_path, content, says):
@@ -99,6 +98,11 @@ def test_a_bad_header_is_explained_and_not_quoted(tmp_path, content, says):
         read(tmp_path / "d.csv", content)
     assert "Smith" not in str(caught.value)
     assert "towns" not in str(caught.value)
+
+
+def test_a_broken_parquet_file_is_named_as_such(tmp_path):
+    with pytest.raises(InputError, match="Parquet"):
+        read(tmp_path / "d.parquet", b"PAR1\x15 Smith")
 
 
 def rows_of(text, multiline=None):
@@ -168,7 +172,7 @@ def test_units_stay_whole_across_batches_and_on_disk(tmp_path, monkeypatch):
     who = np.random.default_rng(0).integers(3000, size=20_000).tolist()
     spellings = "".join(f"{' pP'[row % 3]}{'p' * (row % 3 == 0)}{n},{n}\n" for row, n in enumerate(who))
     (path := tmp_path / "d.csv").write_text(f"id,pay\n{spellings},5\n")
-    with Table(path, Dataset(unit_column="id"), [PAY]) as opened:
+    with Table(path, "person", Dataset(unit_column="id"), [PAY]) as opened:
         batches = list(opened.map(lambda batch: batch, np.random.default_rng()))
     whole = batch.joined(batches)
     sizes = Counter(zip(whole.units.tolist(), whole.fields[PAY].tolist(), strict=True))

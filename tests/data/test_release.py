@@ -250,3 +250,9 @@ def test_labels_with_decimal_commas(publish):
 def test_only_does_not_hide_that_a_unit_has_several_rows(publish):
     counts = (f"kind: count, max_rows_per_unit: {rows}, scale: 10" for rows in (1, 5))
     assert publish(*counts, dataset="size: 100", flags="--only r0").code == 2
+
+
+def test_one_row_a_unit_is_enforced_where_the_file_names_the_units(publish):
+    rows = "1,NO\n1,NO\n1,NO\n2,SE\n"
+    assert values(publish("kind: count, scale: 0.01", data=f"Person ID,land\n{rows}", **EXACT)) == {"": 2}
+    assert values(publish("kind: count, scale: 0.01", data=f"ward,land\n{rows}", **EXACT)) == {"": 4}

@@ -108,3 +108,12 @@ def test_rows_lost_in_reading_and_values_beyond_a_workload_are_reported(simulate
     assert {"Left out: 1 row with no unit", "Broken: 1 line with more or"} <= {
         line[:28].strip() for line in found["warnings"]
     }
+
+
+@pytest.mark.parametrize(("bound", "missed"), [(2, True), (5, False)])
+def test_a_target_that_dropped_rows_spoil_is_reported(dpconf, bound, missed):
+    dataset = f"unit_column: id, max_rows_per_unit: {bound}"
+    Path("c.yaml").write_text(config("kind: count, scale: 5, accuracy: {error: 20}", dataset=dataset))
+    Path("d.csv").write_text("id,land\n" + "".join(f"{row % 100},NO\n" for row in range(500)))
+    warnings = dpconf("simulate c.yaml --data d.csv --seed 1 --format json").json["warnings"]
+    assert any("Target missed" in line and "up to 5" in line for line in warnings) == missed

@@ -7,7 +7,7 @@ from helpers import solved
 
 #: Most weights get no gradient, so their updates are the noise alone.
 TRAIN = """
-import torch
+import os, torch
 torch.manual_seed(0)
 features = torch.cat([torch.randn(930, 2), torch.zeros(930, 5000)], 1)
 dataset = torch.utils.data.TensorDataset(features, (features[:, 0] > 0).long())
@@ -27,14 +27,15 @@ for rows, labels in batches:
     if not optimizer._is_last_step_skipped:
         noises.append(float(optimizer.params[0].grad[:, 2:].std()) * optimizer.expected_batch_size)
 weights, refusals = optimizer.params[0].detach().clone(), 0
-for attempt in (lambda: step(*dataset[:10]), begin):
+os.chdir("..")
+for attempt in (lambda: step(*dataset[:10]), begin, lambda: iter(batches)):
     try:
         attempt()
     except RuntimeError as error:
-        refusals += "audited steps" in str(error)
+        refusals += "audited steps" in str(error) or "whole run" in str(error)
 accuracy = float((model(features).argmax(1) == dataset.tensors[1]).float().mean())
 unchanged = bool((weights == optimizer.params[0]).all())
-print(json.dumps({"noises": noises, "examples": examples, "capped": refusals == 2 and unchanged, "accuracy": accuracy}))
+print(json.dumps({"noises": noises, "examples": examples, "capped": refusals == 3 and unchanged, "accuracy": accuracy}))
 """
 SIZES = "dataset_size: 930, epochs: 2"
 
@@ -91,12 +92,13 @@ first, second = begin(), begin()
 attempts = {
     "drop_last": lambda: begin(drop_last=True),
     "own batch": twice,
+    "not a DataLoader": lambda: exported.make_private(None, None, torch.utils.data.DataLoader(dataset)),
     "another run": lambda: [step(run, batch) for run in (first, second) for batch in run[2]],
 }
 for says, attempt in attempts.items():
     try:
         attempt()
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, RuntimeError, TypeError) as error:
         found[says] = says in str(error)
 print(json.dumps(found))
 """
@@ -105,4 +107,4 @@ print(json.dumps(found))
 def test_what_would_escape_the_audit_raises(exported):
     keys = f"kind: training, sampling: poisson, {SIZES}, batch_size: 50, gradient_accumulation: 3"
     found = exported(solved(keys, delta="1e-5").source.text, "opacus", MISUSE)
-    assert found == dict.fromkeys(("drop_last", "own batch", "another run"), True)
+    assert found == dict.fromkeys(("drop_last", "own batch", "not a DataLoader", "another run"), True)

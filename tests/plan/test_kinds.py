@@ -344,3 +344,18 @@ def test_a_threshold_that_surely_fails_is_refuted_inside_a_group(kind, keys):
     audit = audit_of(group(kind, leaky, LAPLACE(1), keys=keys), delta=1e-6)
     assert audit.verdict == "refuted"
     assert audit.curve.advantage >= 0.01
+
+
+@pytest.mark.parametrize("keys", ["sensitivity: {l2: 0.9}, sigma: 0.5", "sensitivity: {l1: 1, l2: 0.9}, scale: 0.1"])
+def test_a_bound_below_the_grid_is_not_taken_for_no_loss(keys):
+    assert audit_of(f"kind: custom, granularity: 1, {keys}", delta=1e-6).verdict == "refuted"
+
+
+def test_training_beside_a_unit_column_must_state_its_examples():
+    text = config("kind: training, sampling: none, steps: 1, noise_multiplier: 9", dataset="unit_column: id")
+    assert [problem.setting for problem in problems_of(text)] == ["max_rows_per_unit"]
+
+
+def test_all_clients_count_towards_the_delta_rule():
+    keys = "kind: federated, sampling: none, clients: 1e6, clients_per_round: 10, rounds: 1, noise_multiplier: 9"
+    assert "delta-large" in [found.rule for found in audit_of(keys, delta=1e-4).findings]

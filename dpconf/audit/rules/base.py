@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from inspect import cleandoc
 from typing import TYPE_CHECKING, NamedTuple
 
-from dpconf.audit.finding import Severity
 from dpconf.plan.model import Release
+from dpconf.words import Severity
 
 if TYPE_CHECKING:
     from dpconf.audit.result import Audit
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Hit(NamedTuple):
     message: str
     fix: str
-    #: The release at fault, or the path of the key at fault.
-    at: Release | tuple[str, ...]
+    #: The release at fault, the path of the key at fault, or its line.
+    at: Release | tuple[str, ...] | int
     #: Set where it differs from the rule's.
     severity: Severity | None = None
 

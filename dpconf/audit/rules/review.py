@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from dpconf.audit.rules.base import DELTA_KEY, EPSILON_KEY, NEIGHBORS_KEY, UNIT_KEY, Hit, rule
 from dpconf.audit.units import covers
+from dpconf.ledger.charge import obstacle
 from dpconf.numbers import show
 
 if TYPE_CHECKING:
     from dpconf.audit.result import Audit
 
+_APPROVAL = "If it is intended, waive this in the policy."
 _WEAKER_RELATIONS = {
     "add-remove": "whether a unit takes part at all is no longer hidden",
     "replace": "swapping a unit's data for other data may now cost twice the ε",
@@ -24,7 +26,7 @@ def loss_increased(audit: "Audit") -> Iterator[Hit]:
     release covers no other.
     """
     if (change := audit.change) and change.rose:
-        fix, causes = "Restore it or add noise, unless the increase is intended.", [c for c in change.causes if c.rose]
+        fix, causes = f"Restore it, or add noise. {_APPROVAL}", [c for c in change.causes if c.rose]
         yield from (Hit(f"{change.summary}: {cause.text}", fix, cause.release or EPSILON_KEY) for cause in causes)
         if not causes:
             yield Hit(change.summary, fix, EPSILON_KEY)
@@ -39,7 +41,7 @@ def claim_weakened(audit: "Audit") -> Iterator[Hit]:
     """
     if not audit.change:
         return
-    old, new, fix = audit.change.baseline.header.privacy, audit.claim, "Restore it, unless that is intended."
+    old, new, fix = audit.change.baseline.header.privacy, audit.claim, f"Restore it. {_APPROVAL}"
     if not covers(new.unit, old.unit):
         yield Hit(f"the unit changed from '{old.unit}' to '{new.unit}', so the two ε do not compare", fix, UNIT_KEY)
     if old.neighbors != new.neighbors and (effect := _WEAKER_RELATIONS.get(old.neighbors)):
@@ -47,6 +49,28 @@ def claim_weakened(audit: "Audit") -> Iterator[Hit]:
     for symbol, key in (("ε", EPSILON_KEY), ("δ", DELTA_KEY)):
         if (now := getattr(new, key[1])) > (was := getattr(old, key[1])):
             yield Hit(f"the claimed {symbol} rose from {show(was)} to {show(now)}", fix, key)
+
+
+@rule("bound-changed", "note")
+def bound_changed(audit: "Audit") -> Iterator[Hit]:
+    """A contribution bound, or a bound on values, differs from the baseline's.
+
+    The audit takes bounds on trust. A wider one needs more noise for the same ε, and a narrower one is true only if
+    the pipeline enforces it.
+    """
+    for text, line in audit.change.bounds if audit.change else ():
+        yield Hit(text, "Check that the pipeline enforces the new bound, and that the error is still acceptable.", line)
+
+
+@rule("config-new", "warning")
+def config_new(audit: "Audit") -> Iterator[Hit]:
+    """The baseline folder has no earlier version of the config.
+
+    If it is about the same people as another config, their losses add.
+    """
+    if audit.new_to:
+        message = f"this config is new: {audit.new_to} has no earlier version that can be audited"
+        yield Hit(message, f"Review its whole claim. {_APPROVAL}", EPSILON_KEY)
 
 
 @rule("ledger-overspent", "error", negotiable=False)
@@ -59,6 +83,17 @@ def ledger_overspent(audit: "Audit") -> Iterator[Hit]:
         total = show(ledger.total.filter.epsilon)
         message = f"{ledger.name} records spending that its total of ε = {total} does not cover"
         yield Hit(message, "Release no more from this data, and correct the published guarantee.", EPSILON_KEY)
+
+
+@rule("ledger-refuses", "error")
+def ledger_refuses(audit: "Audit") -> Iterator[Hit]:
+    """The ledger would refuse the config's next planned run.
+
+    The config may hold by itself, and still not fit what is already spent or committed.
+    """
+    ledger = audit.ledger
+    if ledger and ledger.is_covered and (problem := obstacle(audit.plan, ledger)):
+        yield Hit(f"{ledger.name} would refuse the next run: {problem.message}", problem.fix, EPSILON_KEY)
 
 
 @rule("run-differs", "note")

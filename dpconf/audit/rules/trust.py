@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dpconf.audit.rules.base import Hit, rule
-from dpconf.plan.kinds.declared import Declared
 
 if TYPE_CHECKING:
     from dpconf.audit.result import Audit
@@ -17,7 +16,7 @@ def declared_guarantee(audit: "Audit") -> Iterator[Hit]:
     dpconf composes a declared release, but cannot check it.
     """
     for release in audit.plan.leaves:
-        if isinstance(release.kind, Declared):
+        if release.kind.is_trusted:
             fix = f"Check its source: it must hold for one {audit.claim.unit} under {audit.claim.neighbors}."
             yield Hit(
                 f"'{release.name}' is declared to have {release.noise_text}, which is not recomputed", fix, release

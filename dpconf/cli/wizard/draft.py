@@ -31,6 +31,8 @@ class Draft:
     column_names: list[str] | None = None
     rows: int | None = None
     private_keys: set[str] = field(default_factory=set)
+    #: For each column that is grouped by, the most groups that a unit is in.
+    groups: dict[str, int] = field(default_factory=dict)
     #: Whether some release cannot give pure DP.
     needs_delta: bool = False
     #: Whether every release has an error that a user can put a limit on.

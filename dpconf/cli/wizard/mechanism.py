@@ -39,15 +39,22 @@ def _options(text: str, goal: Goal | None) -> tuple[Plan, list[Option]]:
 def _table(options: list[Option], with_epsilon: bool) -> Table:
     rows, marked, several = list[tuple[str, ...]](), set[int](), len(options[0].plan.leaves) > 1
     for option in options:
-        title = _TITLES.get(option.family, "")
+        title, epsilon = _TITLES.get(option.family, ""), show(option.epsilon)
         for release in option.plan.leaves:
             if release.mechanism and (errors := release.errors):
                 marked |= {len(rows)} if option is options[0] else set()
                 names = (title, release.name) if several else (release.mechanism.name,)
                 numbers = (figure(errors[0].rmse), f"±{figure(errors[0].interval95)}")
-                rows.append((*names, release.noise_text, *numbers, *[show(option.epsilon)] * with_epsilon))
-                title = ""
-    headers = ("Mechanism", *["Release"] * several, "Noise", "RMSE", "95% interval", *["ε"] * with_epsilon)
+                rows.append((*names, release.noise_text, *numbers, *[epsilon] * with_epsilon))
+                title = epsilon = ""
+    headers = (
+        "Mechanism",
+        *["Release"] * several,
+        "Noise",
+        "RMSE",
+        "95% interval",
+        *["ε in all" if several else "ε"] * with_epsilon,
+    )
     return Table(headers, rows, 2 + several, frozenset(marked))
 
 

@@ -2,12 +2,13 @@
 
 import csv
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 from dpconf.cli.wizard import asking
 from dpconf.cli.wizard.draft import Draft
 from dpconf.cli.wizard.session import Question, Session
-from dpconf.config.csv_header import read_column_names
+from dpconf.config.csv_header import id_column, name_key, read_column_names
 from dpconf.config.fields import read_text
 from dpconf.config.writer import Commented
 from dpconf.errors import bad, suggest
@@ -30,7 +31,9 @@ def _column_names(session: Session, draft: Draft) -> list[str]:
     return draft.column_names
 
 
-def _column(names: list[str], setting: str, prompt: str, hint: str, *, none: str = "") -> Question[str]:
+def _column(
+    names: list[str], setting: str, prompt: str, hint: str, *, none: str = "", likely: str | None = None
+) -> Question[str]:
     """`none` is what to call the choice of no column, where there is one."""
     optional = bool(none)
 
@@ -43,7 +46,7 @@ def _column(names: list[str], setting: str, prompt: str, hint: str, *, none: str
         return text if text in matches or not names else matches[0]
 
     choices = ({_NONE: none} if optional and names else {}) | {name: name for name in names}
-    default = (_NONE if names else "") if optional else None
+    default = likely or ((_NONE if names else "") if optional else None)
     return Question(
         setting,
         prompt,
@@ -59,7 +62,8 @@ def _column(names: list[str], setting: str, prompt: str, hint: str, *, none: str
 def ask_rows(session: Session, draft: Draft, index: int, noun: str = "rows") -> tuple[int, dict[str, object]]:
     """The most rows that a unit has, and the release's own key for that if it differs from the dataset's."""
     prompt = f"How many {noun}, at most, does one {draft.unit} contribute?"
-    question = asking.count("max_rows_per_unit", prompt, "Your pipeline must drop any beyond this. One each: 1.")
+    hint = "Any beyond this must be dropped, which dpconf release does. A lower limit needs less noise, and loses more."
+    question = asking.count("max_rows_per_unit", prompt, hint)
     if draft.rows is None:
         draft.rows = session.ask(question, index)
         draft.dataset["max_rows_per_unit"] = Commented(draft.rows, f"{noun} beyond this must be dropped")
@@ -89,13 +93,13 @@ def _ask_bounds(session: Session, draft: Draft, index: int, column: str) -> tupl
 
 
 def _read_labels(text: str) -> list[str]:
-    return [label.strip() for label in next(csv.reader([text], skipinitialspace=True), []) if label.strip()]
+    return [label.strip() for label in chain(*csv.reader(text.splitlines(), skipinitialspace=True)) if label.strip()]
 
 
 def _ask_groups(session: Session, draft: Draft, index: int, rows: int, kind: str) -> dict[str, object]:
     hint = "A column, such as region. Leave this blank for one overall figure."
     question = _column(
-        _column_names(session, draft),
+        _other_columns(session, draft),
         "group_by",
         "Is it broken down by a column?",
         hint,
@@ -113,7 +117,11 @@ def _ask_groups(session: Session, draft: Draft, index: int, rows: int, kind: str
     keys: dict[str, object] = {"group_by": [column]}
     if rows > 1:
         prompt = f"In how many of those groups, at most, is one {draft.unit}?"
-        groups = session.ask(asking.count("max_groups_per_unit", prompt, "", str(rows), optional=True), index)
+        usual = draft.groups.get(column, rows) if session.interactive else rows
+        limit = asking.count("max_groups_per_unit", prompt, "", str(usual), optional=True)
+        draft.groups[column] = groups = session.ask(limit, index)
+        if groups < rows:
+            session.answers["max_groups_per_unit", index] = str(groups)
         keys["max_groups_per_unit"] = groups if groups < rows else None
     if column in draft.private_keys:
         draft.needs_delta = True
@@ -122,16 +130,39 @@ def _ask_groups(session: Session, draft: Draft, index: int, rows: int, kind: str
     return keys
 
 
+def _ask_unit_column(session: Session, draft: Draft, names: list[str], rows: int) -> None:
+    if "unit_column" not in draft.dataset:
+        prompt, hint = (
+            f"Which column says which {draft.unit} a row belongs to?",
+            "dpconf release bounds the rows by it.",
+        )
+        none = f"None: each row is another {draft.unit}" if rows == 1 else "None: I will not use dpconf release"
+        likely = id_column(draft.unit, names) or next(
+            (name for name in names if name_key(name) == name_key(draft.unit)), None
+        )
+        question = _column(
+            names, "unit_column", prompt, hint, none=none, likely=likely if session.interactive else None
+        )
+        draft.dataset["unit_column"] = column = session.ask(question) or None
+        if column:
+            session.answers["unit_column", 0] = column
+
+
+def _other_columns(session: Session, draft: Draft) -> list[str]:
+    """The unit's own column is left out of menus. A flag may still name it."""
+    names = _column_names(session, draft)
+    return [name for name in names if name != draft.dataset.get("unit_column") or not session.interactive]
+
+
 def statistic(kind: str, session: Session, draft: Draft, index: int) -> dict[str, object]:
     keys: dict[str, object] = {"kind": kind, "name": kind}
     names = _column_names(session, draft)
     rows, own_rows = ask_rows(session, draft, index)
-    if rows > 1 and "unit_column" not in draft.dataset:
-        prompt, hint = f"Which column says which {draft.unit} a row belongs to?", "Only dpconf release needs it."
-        whose = _column(names, "unit_column", prompt, hint, none="None: my own pipeline bounds the rows")
-        draft.dataset["unit_column"] = session.ask(whose) or None
+    _ask_unit_column(session, draft, names, rows)
     if kind != "count":
-        keys["column"] = column = session.ask(_column(names, "column", "Of which column?", "Such as age."), index)
+        keys["column"] = column = session.ask(
+            _column(_other_columns(session, draft), "column", "Of which column?", "Such as age."), index
+        )
         lower, upper = _ask_bounds(session, draft, index, column)
         keys["name"] = f"{kind} of {column}"
         if kind in ("mean", "variance"):

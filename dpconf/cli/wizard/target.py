@@ -6,31 +6,25 @@ from dpconf.cli.wizard import asking
 from dpconf.cli.wizard.draft import Draft
 from dpconf.cli.wizard.session import Question, Session
 from dpconf.errors import Problem, bad, read_word
-from dpconf.numbers import CHANCE, EPSILON, show
+from dpconf.numbers import CHANCE, EPSILON, POSITIVE, show
+from dpconf.plan.kinds import KINDS
 from dpconf.solve.goal import BudgetGoal, Goal, read_goal
 
-_STRICT, _PUBLIC = Fraction(1, 2), Fraction(3)
-PRESETS = {
-    "medical": _STRICT,
-    "financial": _STRICT,
-    "balanced": Fraction(1),
-    "public": _PUBLIC,
-    "public-statistics": _PUBLIC,
-}
+PRESETS = {"medical": Fraction(1, 2), "financial": Fraction(1, 2), "balanced": Fraction(1), "public": Fraction(3)}
 _ROUTES = {
     "medical": "Medical or financial data: ε = 0.5",
     "balanced": "Balanced: ε = 1",
-    "public": "Public statistics: ε = 3",
+    "public": "Public statistics, and most model training: ε = 3",
     "epsilon": "An ε of my own…",
     "error": "The error that I can tolerate…",
     "advantage": "A limit on an attacker's advantage…",
     "tpr": "A limit on an attacker's true positives…",
 }
-_FLAGS = ("epsilon", "preset", "error", "advantage", "tpr")
+_BUDGETS = ("epsilon", "preset", "advantage", "tpr")
 
 
-def _route(session: Session, draft: Draft) -> str:
-    given = [setting for setting in _FLAGS if session.given(setting)]
+def _route(session: Session, draft: Draft, prompt: str, *, with_error: bool) -> str:
+    given = [setting for setting in _BUDGETS if session.given(setting)]
     if len(given) > 1:
         raise bad(given[1], f"cannot go with `{given[0]}`", "Give one target.")
     if given == ["preset"]:
@@ -38,27 +32,40 @@ def _route(session: Session, draft: Draft) -> str:
     if given:
         return given[0]
     if not session.interactive:
-        session.lack(Problem("is missing", "Give it, or `preset`, `error`, `advantage` or `tpr`.", "epsilon"))
+        session.lack(Problem("is missing", "Give it, or `preset`, `advantage`, `tpr`, or each `error`.", "epsilon"))
         return "balanced"
-    routes = {route: label for route, label in _ROUTES.items() if route != "error" or draft.has_plain_errors}
+    routes = {
+        route: label for route, label in _ROUTES.items() if route != "error" or (with_error and draft.has_plain_errors)
+    }
     hint = "A smaller ε is more private and needs more noise."
-    route = session.ask(asking.menu("", "How much privacy?", routes, hint, "balanced"))
+    route = session.ask(asking.menu("", prompt, routes, hint, "balanced"))
     if route in PRESETS:
         session.answers["preset", 0] = route
     return route
 
 
-def _ask_errors(session: Session, draft: Draft) -> None:
-    for index, release in enumerate(draft.releases):
-        if release["kind"] != "declared":
-            prompt = f"How far off may a value of '{release['name']}' be?"
-            units = "In ranks" if release["kind"] == "quantile" else "In its own units"
-            error = session.ask(asking.number("error", prompt, f"{units}, 95% of the time."), index)
-            if release["kind"] in ("mean", "variance"):
+def _ask_errors(session: Session, draft: Draft) -> bool:
+    """Returns whether every release that has noise now has a target."""
+    noisy = {
+        index: release for index, release in enumerate(draft.releases) if not KINDS[str(release["kind"])].is_trusted
+    }
+    for index, release in noisy.items():
+        keys, prompt = (
+            KINDS[str(release["kind"])].keys_model.model_fields,
+            f"How far off may a value of '{release['name']}' be?",
+        )
+        hint = f"{'In ranks' if 'quantile' in keys else 'In its own units'}, 95% of the time, from noise alone."
+        hint += " Leave it blank to give it the rest of an ε." if len(noisy) > 1 else ""
+        question = Question(
+            "error", prompt, lambda text: POSITIVE.read(text) if text else None, hint, default="", optional=True
+        )
+        if error := session.ask(question, index):
+            if "group_size" in keys:
                 hint = "A public, rough figure for the smallest group that matters. The error shrinks as it grows."
                 release["group_size"] = session.ask(asking.count("group_size", "Over how many rows?", hint), index)
             release["accuracy"] = {"error": error, "confidence": Fraction(95, 100)}
-            draft.path[3].append(f"the least ε that keeps {release['name']} within ±{show(error)}, 95% of the time")
+            draft.path[3].append(f"{release['name']} within ±{show(error)}, 95% of the time")
+    return all("accuracy" in release for release in noisy.values())
 
 
 def _ask_risk(session: Session, draft: Draft, route: str) -> Goal:
@@ -76,10 +83,13 @@ def _ask_risk(session: Session, draft: Draft, route: str) -> Goal:
 
 def ask_target(session: Session, draft: Draft) -> Goal | None:
     """None stands for the least ε that meets the tolerable errors."""
-    route = _route(session, draft)
+    by_flag = any(session.given("error", index) for index in range(len(draft.releases)))
+    route = "error" if by_flag else _route(session, draft, "How much privacy?", with_error=True)
     if route == "error":
-        _ask_errors(session, draft)
-        return None
+        if _ask_errors(session, draft) and not any(map(session.given, _BUDGETS)):
+            draft.path[3].append("the least ε that allows this")
+            return None
+        route = _route(session, draft, "How much privacy for all releases together?", with_error=False)
     if route in ("advantage", "tpr"):
         goal = _ask_risk(session, draft, route)
         draft.path[3].append(str(goal))

@@ -15,7 +15,7 @@ def _ask_size(session: Session, draft: Draft) -> int | None:
     if "size" not in draft.dataset:
         question = Question(
             "dataset_size",
-            f"Roughly how many of them ({draft.unit}) does the data hold?",
+            f"Roughly how large is the data, counting each {draft.unit} once?",
             lambda text: asking.read_count(text) if text else None,
             "A public, rounded figure. Leave it blank if there is none.",
             default="",

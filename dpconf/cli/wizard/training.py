@@ -53,7 +53,10 @@ def training(session: Session, draft: Draft, index: int) -> dict[str, object]:
     if sampling == "shuffle" and draft.neighbors == "add-remove" and not session.given("neighbors"):
         draft.neighbors = "zero-out"  # the relation that the bound for shuffling needs
     keys = {"kind": "training", "sampling": sampling} | _length(session, index, sampling)
-    prompt, hint = f"How many examples, at most, come from one {draft.unit}?", "1 protects single examples only."
+    prompt, hint = (
+        f"How many examples, at most, come from one {draft.unit}?",
+        f"If one {draft.unit} may have more, the guarantee is false for them.",
+    )
     examples = session.ask(asking.count("max_rows_per_unit", prompt, hint, str(draft.rows or 1), optional=True), index)
     draft.path[1].append(f"a model is trained with sampling: {sampling}")
     draft.needs_delta, draft.has_plain_errors = True, False

@@ -1,4 +1,4 @@
-"""Warnings that the data is too thin for its figures to be trusted."""
+"""Warnings that the data is too thin for its figures, or that they miss their targets."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from dpconf.data.batch import Batch
 from dpconf.data.fields import Field, Groups, Whole
 from dpconf.data.groups import GroupIndex
 from dpconf.data.simulation.bootstrap import FEWEST_ROWS, RAREST
-from dpconf.numbers import counted
+from dpconf.data.simulation.study import Study
+from dpconf.numbers import counted, show
 
 _NAMED = 5
 
@@ -31,6 +32,19 @@ def _thin_groups(field: Groups, index: GroupIndex, batch: Batch) -> Iterator[str
             totals[labels[place]] += size
         if rare := [f"{label} ({size / whole:.2%})" for label, size in totals.items() if size < RAREST * whole]:
             yield f"Rare category: under {RAREST:.0%} of the rows for {column}: {_some(rare)}."
+
+
+def missed_targets(studies: Sequence[Study], batch: Batch, unit: str) -> Iterator[str]:
+    """A target is solved for the noise alone, and the bounds add their bias to that."""
+    for study in studies:
+        if (target := study.leaf.query.release.target) and study.off_target > 2 * (1 - target.confidence):
+            share, error = study.off_target, show(target.error)
+            missed = f"Target missed: {share:.0%} of the values of '{study.leaf.name}' are off by more than {error}."
+            if study.contribution_bounds.rmse > study.clipping.rmse:
+                most = np.bincount(batch.units).max()
+                yield f"{missed} The contribution bounds drop rows: one {unit} here has up to {most:,}."
+            else:
+                yield missed + (" Clipping adds bias." if study.clipping.rmse else "")
 
 
 def cautions(batch: Batch, indexes: dict[Groups, GroupIndex]) -> list[str]:

@@ -11,7 +11,7 @@ from dpconf.data.batch import joined
 from dpconf.data.fields import Whole
 from dpconf.data.program import Program
 from dpconf.data.simulation.bootstrap import Bootstrap
-from dpconf.data.simulation.cautions import cautions
+from dpconf.data.simulation.cautions import cautions, missed_targets
 from dpconf.data.simulation.samplers import MonteCarlo
 from dpconf.data.simulation.study import Study, study
 from dpconf.data.simulation.trial import Trial
@@ -53,10 +53,10 @@ def simulate(
     seed = secrets.randbelow(10**6) if seed is None else seed
     random = np.random.default_rng(seed)
     progress("reading the data", None)
-    with Table(data, plan.header.dataset, [*program.fields, Whole()]) as table:
+    with Table(data, plan.header.privacy.unit, plan.header.dataset, [*program.fields, Whole()]) as table:
         batches = [batch for batch in table.map(lambda batch: batch, random, rehearsal=True) if len(batch.units)]
     if not batches:
-        needed = f" with a {plan.header.dataset.unit_column}" if plan.header.dataset.unit_column else ""
+        needed = f" with a {table.unit_column}" if table.unit_column else ""
         raise InputError(Problem(f"it has no row{needed}", "Simulate on data like the real table.", file=str(data)))
     batch = joined(batches)
     batches.clear()
@@ -73,6 +73,7 @@ def simulate(
         studies.append(study(leaf, trial, table.groups.get(leaf.query.groups), resampler, plan.header.privacy.delta))
 
     warnings = [f"Not simulated: {problem.message}." for problem in program.problems]
+    warnings += missed_targets(studies, batch, plan.header.privacy.unit)
     if lacking := table.rows_without_unit:
         warnings.append(f"Left out: {counted(lacking, 'row')} with no unit, or with more cells than the header.")
     for unbounded in unbounded_units(plan):

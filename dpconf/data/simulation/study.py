@@ -51,6 +51,8 @@ class Study:
     mse: float
     absolute_error: float
     relative_error: float
+    #: The share of the errors beyond the release's accuracy target.
+    off_target: float
     noise: Part
     clipping: Part
     contribution_bounds: Part
@@ -119,6 +121,7 @@ def study(leaf: Leaf, trial: Trial, index: GroupIndex | None, resampler: bootstr
         mean_square(errors),
         absolute,
         absolute / size if size else math.nan,
+        _mean(counted * (np.abs(errors) > float(target.error))) if (target := trial.query.release.target) else 0.0,
         part(released - trial.noiseless),
         part(trial.noiseless - trial.unclipped),
         part(trial.unclipped - trial.truth),

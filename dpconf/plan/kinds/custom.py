@@ -41,9 +41,10 @@ class Custom(AdditiveKind[CustomKeys]):
                 mechanisms = tuple(mechanism for mechanism in mechanisms if not mechanism.pure)
                 if keys.scale is not None or (keys.mechanism or "").endswith("laplace"):
                     raise bad("sensitivity", "Laplace noise needs the L1 norm", "Add l1, or use Gaussian noise.")
-            l2 = stated.get("l2") or stated["l1"]
+            # No answer on a grid moves by less than one step. A smaller bound must not pass for no move at all.
+            l2 = max(stated.get("l2") or stated["l1"], grid or Fraction(0))
             # On a grid, an L2 bound limits L1 as well. Off it, L1 is not needed: only Gaussian noise is left.
-            l1 = stated.get("l1") or (max(math.ceil((l2 / grid) ** 2), 1) * grid if grid else l2)
+            l1 = stated.get("l1") or (math.ceil((l2 / grid) ** 2) * grid if grid else l2)
             values = keys.dimensions if "dimensions" in keys.model_fields_set else None
             sensitivity = Sensitivity.norms(l1, l2, grid, values)
         else:

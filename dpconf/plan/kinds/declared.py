@@ -27,7 +27,8 @@ class DeclaredKeys(ReleaseKeys):
 
 
 class Declared(Kind[DeclaredKeys]):
-    name, keys_model, derived = "declared", DeclaredKeys, False
+    name, keys_model = "declared", DeclaredKeys
+    derived, is_trusted = False, True
 
     def __init__(self, keys: DeclaredKeys, facts: Facts) -> None:
         super().__init__(keys, facts)

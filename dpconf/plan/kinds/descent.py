@@ -23,6 +23,7 @@ from dpconf.plan.mechanisms import GAUSSIAN
 from dpconf.plan.model import Release
 from dpconf.plan.noise_schedule import NoiseSchedule
 from dpconf.plan.run import Run, exposures_of
+from dpconf.plan.sensitivity import reach_under
 
 _MAIN = Channel("", (GAUSSIAN,), key="noise_multiplier")
 _BASIS = Channel("", (GAUSSIAN,), section="projection", key="noise_multiplier")
@@ -73,7 +74,9 @@ class Descent(Kind[KeysT]):
         """`members` is how many examples or clients one unit has."""
         super().__init__(keys, facts)
         self.run, self.members, projection = run, members, keys.projection
-        self.exposures = exposures_of(keys.noise_schedule.split(run) if keys.noise_schedule else [(Fraction(1), run)])
+        #: The planned run in parts, each with the factor on its noise.
+        self.parts = keys.noise_schedule.split(run) if keys.noise_schedule else [(Fraction(1), run)]
+        self.exposures = exposures_of(self.parts)
         self.has_places = run.sampling in ("shuffle", "fixed-size")
         self.population, self._is_observed = run.dataset_size and run.dataset_size // members, False
         if projection and keys.dimensions and projection.components > keys.dimensions:
@@ -104,16 +107,24 @@ class Descent(Kind[KeysT]):
             return replace(run, rate=Fraction(batch, run.dataset_size), steps=segment.steps, batch=batch)
         return replace(run, rate=rate, steps=segment.steps, steps_per_epoch=1 / rate, batch=None)
 
-    def as_observed(self, segments: Sequence[Segment]) -> Self:
-        """The run as it really went, for a noise multiplier equal to the first segment's."""
-        twin, parts = self._copy(), list(map(self._part, segments))
-        factors = [segment.multiplier / segments[0].multiplier for segment in segments]
-        twin.exposures, twin._is_observed = exposures_of(zip(factors, parts, strict=True)), True
+    def as_observed(self, sittings: Sequence[Sequence[Segment]]) -> Self:
+        """The run as it really went, for a noise multiplier equal to the first segment's.
+
+        Each sitting starts its loader afresh, and so begins a new epoch.
+        """
+        twin, first = self._copy(), sittings[0][0].multiplier
+        stages = [[(segment.multiplier / first, self._part(segment)) for segment in sitting] for sitting in sittings]
+        twin.exposures, twin._is_observed = [part for sitting in stages for part in exposures_of(sitting)], True
+        parts = [part for sitting in stages for _, part in sitting]
         steps, epochs = sum(part.steps for part in parts), sum(part.steps / part.steps_per_epoch for part in parts)
         twin.run = replace(
             max(parts, key=lambda part: part.rate), steps=steps, steps_per_epoch=steps / Fraction(epochs)
         )
         return twin
+
+    @property
+    def outline(self) -> str:
+        return self.run.derivation.replace("step", self.words.step)
 
     @property
     def _exposure_count(self) -> int:
@@ -124,7 +135,7 @@ class Descent(Kind[KeysT]):
 
     def channel_event(self, channel: Channel, noise: Noise) -> Event:
         if channel.section:
-            return Gaussian((self.members / noise.value) ** 2 * (2 if self.facts.neighbors == "replace" else 1))
+            return Gaussian((self.members / noise.value) ** 2 * reach_under(self.facts.neighbors))
         return composed(
             repeated(self._exposure(noise.value * factor, run), count) for count, factor, run in self.exposures
         )
@@ -175,7 +186,7 @@ class Descent(Kind[KeysT]):
 
     def proof(self, release: Release) -> list[Step]:
         clip, multiplier, (member, contribution, _) = self.keys.clip_norm, release.noise[""].value, self.words
-        reach = 2 if self.facts.neighbors == "replace" else 1
+        reach = reach_under(self.facts.neighbors)
         clipping = Step(
             "clipping",
             f"C = {show(clip)}, so under {self.facts.neighbors} one {member} moves the sum by {show(reach * clip)}.",

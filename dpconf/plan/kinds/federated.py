@@ -41,6 +41,7 @@ class Federated(Descent[FederatedKeys]):
                 keys.sampling, steps=keys.rounds, dataset_size=keys.clients, batch_size=keys.clients_per_round
             )
         super().__init__(keys, facts, run, keys.max_clients_per_unit)
+        self.population = keys.clients // keys.max_clients_per_unit
 
     def sampling_step(self) -> Step | None:
         if self.keys.sampling != "none":

@@ -36,6 +36,8 @@ class Group(Kind[KeysT]):
 
 
 class InSequence(Group[KeysT]):
+    runs_apart = True
+
     def stages(self, release: Release, most: int) -> list[Stage]:
         return [stage for child in release.children for stage in child.stages(most)]
 

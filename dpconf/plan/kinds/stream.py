@@ -45,12 +45,17 @@ class StreamKeys(ReleaseKeys):
 
 
 class Stream(Group[StreamKeys]):
-    name, keys_model, has_simple_cost = "stream", StreamKeys, False
+    name, keys_model = "stream", StreamKeys
+    has_simple_cost, is_endless = False, True
+
+    @property
+    def every(self) -> str:
+        return self.keys.every
 
     def check(self, release: Release) -> None:
         for inner in list(release.walk())[1:]:
             thresholded = any(channel.needs_threshold for channel in inner.kind.channels)
-            if thresholded or not inner.kind.has_simple_cost or not (inner.children or inner.kind.channels):
+            if thresholded or not inner.kind.has_simple_cost or inner.kind.is_trusted:
                 what = "a threshold" if thresholded else f"kind {inner.kind.name}"
                 message = f"'{inner.name}' cannot be in a stream: the loss of {what} does not fall in step with noise"
                 raise InputError(Problem(message, "Use a schedule with a set number of periods.", line=inner.node.line))

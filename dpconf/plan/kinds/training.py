@@ -5,9 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from dpconf.config.fields import Count, Positive, Rate, keyword
+from dpconf.errors import bad
 from dpconf.plan.kind import Facts
 from dpconf.plan.kinds.descent import Descent, DescentKeys, Words
-from dpconf.plan.run import SAMPLING_HELP, SAMPLINGS, derive_run
+from dpconf.plan.run import SAMPLING_HELP, derive_run
+from dpconf.words import SAMPLINGS
 
 
 class TrainingKeys(DescentKeys):
@@ -36,7 +38,11 @@ class Training(Descent[TrainingKeys]):
             epochs=keys.epochs,
             gradient_accumulation=keys.gradient_accumulation,
         )
-        super().__init__(keys, facts, run, keys.max_rows_per_unit or facts.dataset.max_rows_per_unit or 1)
+        examples = keys.max_rows_per_unit or facts.dataset.max_rows_per_unit
+        if not examples and facts.dataset.unit_column:
+            fix = f"Add it: with a unit_column, one {facts.unit} may have several examples."
+            raise bad("max_rows_per_unit", "is missing", fix)
+        super().__init__(keys, facts, run, examples or 1)
 
     @property
     def inputs(self) -> dict[str, object]:

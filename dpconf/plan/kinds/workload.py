@@ -21,7 +21,7 @@ from dpconf.plan.kinds.statistic import ONE, ZERO, rows_per_unit
 from dpconf.plan.mechanisms import GAUSSIAN, LAPLACE
 from dpconf.plan.mechanisms.base import Mechanism
 from dpconf.plan.model import Release
-from dpconf.plan.sensitivity import Sensitivity
+from dpconf.plan.sensitivity import Sensitivity, reach_under
 
 _FAMILIES = ("ranges", "prefixes")
 _MOST_CELLS = 1 << 20
@@ -123,7 +123,7 @@ class LinearQueries(Kind[WorkloadKeys]):
                 levels = level.repeated(tree_levels(workload.cells, branching))
                 found.append(Strategy("tree", branching, levels, workload.tree_gain(branching)))
         if wanted in (AUTO, "low-rank") and workload.has_low_rank and not mechanism.needs_grid:
-            reach = Sensitivity.each(Fraction(self.rows * (2 if self.facts.neighbors == "replace" else 1)))
+            reach = Sensitivity.each(Fraction(self.rows * reach_under(self.facts.neighbors)))
             found.append(Strategy("low-rank", None, reach, workload.low_rank_gain(1 if mechanism.pure else 2)))
         return found
 

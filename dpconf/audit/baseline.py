@@ -1,0 +1,59 @@
+"""Pair each config with its earlier version, in a folder such as a checkout of the target branch."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dpconf.config.discover import configs_inside
+from dpconf.config.source import read_source
+from dpconf.errors import InputError, Problem
+from dpconf.plan.load import load_plan, require_solved
+from dpconf.plan.model import Plan
+
+
+class Absent(NamedTuple):
+    """The folder has no earlier version of a config that could be audited."""
+
+    folder: str
+
+
+def _shared_ending(old: Plan, new: Plan) -> int:
+    """How many parts the two paths have in common, counted from the file's name."""
+    ours, theirs = (Path(plan.source.name).absolute().parts[::-1] for plan in (old, new))
+    return next((number for number, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), len(ours))
+
+
+def _same_title(old: Plan, new: Plan) -> int:
+    return bool(old.header.name) and old.header.name == new.header.name
+
+
+def _shared_releases(old: Plan, new: Plan) -> int:
+    return len({leaf.name for leaf in old.leaves} & {leaf.name for leaf in new.leaves})
+
+
+#: Signs that two configs are one, the surest first.
+_SIGNS: tuple[Callable[[Plan, Plan], int], ...] = (_shared_ending, _same_title, _shared_releases)
+
+
+class Baselines:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._plans, problems = folder, list[Plan](), list[Problem]()
+        for path in configs_inside(folder, problems):
+            with suppress(InputError):  # a change must be able to mend a broken config
+                require_solved(plan := load_plan(read_source(path)))
+                self._plans.append(plan)
+        if problems:
+            raise InputError(*problems)
+
+    def match(self, plans: Sequence[Plan]) -> dict[Plan, Plan | Absent]:
+        """Each earlier version serves once, so that a copy of a config counts as new."""
+        found: dict[Plan, Plan] = {}
+        for sign in _SIGNS:
+            taken = set(found.values())
+            pairs = [(sign(old, new), old, new) for old in self._plans if old not in taken for new in plans]
+            for score, old, new in sorted(pairs, key=lambda pair: -pair[0]):
+                if score and new not in found and old not in taken:
+                    found[new] = old
+                    taken.add(old)
+        return {plan: found.get(plan) or Absent(str(self._folder)) for plan in plans}

@@ -1,0 +1,74 @@
+"""The files that `dpconf audit` reads. One that is bad is reported, and does not hide the faults of the others."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from dpconf.audit.baseline import Absent, Baselines
+from dpconf.audit.observed import read_history
+from dpconf.audit.policy import load_policy
+from dpconf.config.discover import find_configs
+from dpconf.config.source import read_source
+from dpconf.errors import InputError, Problem, bad
+from dpconf.ledger.store import read_ledger
+from dpconf.plan.load import load_plan
+from dpconf.plan.model import Plan
+
+T = TypeVar("T")
+
+
+def _history_argument(argument: str) -> tuple[Path, str | None]:
+    name, equals, file = argument.rpartition("=")
+    return (Path(file), name) if equals and not Path(argument).exists() else (Path(argument), None)
+
+
+def _read_plan(path: Path) -> Plan:
+    return load_plan(read_source(path))
+
+
+def _read_baseline(path: Path) -> Baselines | Plan:
+    return Baselines(path) if path.is_dir() else _read_plan(path)
+
+
+class Inputs:
+    def __init__(
+        self,
+        configs: Sequence[Path],
+        policy: Path | None,
+        baseline: Path | None,
+        observed: Sequence[str],
+        ledger: Path | None,
+    ) -> None:
+        self.problems, runs = list[Problem](), list(map(_history_argument, observed))
+        self.configs = find_configs(configs, self.problems)
+        self.paths = [*self.configs, *filter(None, (policy, baseline, ledger)), *(path for path, _ in runs)]
+        if baseline and baseline.is_dir():  # it may lie inside the folder that is audited
+            self.configs = [path for path in self.configs if not path.resolve().is_relative_to(baseline.resolve())]
+            if not (self.configs or self.problems):
+                raise bad("baseline", "holds the very configs that are audited", "Name a copy of the earlier version.")
+        elif baseline and len(self.configs) > 1:
+            raise bad("baseline", "must be a folder, for several configs", "Name a checkout of the earlier version.")
+        if observed and len(self.configs) > 1:
+            raise bad("observed", "goes with one config", "Audit the configs one by one.")
+
+        earlier = len(self.problems)
+        self.policy = self.attempt(lambda: load_policy(read_source(policy))) if policy else None
+        self._baseline = self.attempt(_read_baseline, baseline) if baseline else None
+        self.histories = self.attempt(lambda: [read_history(*run) for run in runs]) or []
+        self.ledger = self.attempt(read_ledger, ledger) if ledger else None
+        # Without the policy, baseline or history that was asked for, a verdict would mislead.
+        self._is_complete = len(self.problems) == earlier
+
+    def attempt(self, work: Callable[..., T], *arguments: object) -> T | None:
+        try:
+            return work(*arguments)
+        except InputError as error:
+            self.problems.extend(error.problems)
+            return None
+
+    def plans(self) -> list[tuple[Plan, Plan | Absent | None]]:
+        """Each config that can be read, with its baseline."""
+        plans = [plan for path in self.configs if self._is_complete and (plan := self.attempt(_read_plan, path))]
+        if isinstance(self._baseline, Baselines):
+            return list(self._baseline.match(plans).items())
+        return [(plan, self._baseline) for plan in plans]

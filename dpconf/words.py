@@ -1,0 +1,14 @@
+"""Keywords that both the command line's help and the readers need. Importing this loads nothing."""
+
+from typing import Literal, get_args
+
+Severity = Literal["error", "warning", "note"]
+Search = Literal["bayesian", "grid", "random"]
+
+NEIGHBORS = ("add-remove", "replace", "zero-out")
+SAMPLINGS = ("poisson", "shuffle", "fixed-size", "none")
+#: From the most severe down.
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+SEARCHES: tuple[Search, ...] = get_args(Search)
+EXPORTS = ("opacus", "opendp", "dp-accounting", "tumult")
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}

@@ -1,0 +1,92 @@
+"""A dashboard that a scheduler runs, and the slips that could give it a second budget."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import config, group, solved
+
+DAILY, WEEKLY = "kind: count, schedule: {every: day, periods: 365}", "kind: count, schedule: {every: Week, periods: 53}"
+
+
+@pytest.fixture
+def run(dpconf):
+    Path("d.csv").write_text("land\nNO\nSE\n")
+    Path("c.yaml").write_text(solved(DAILY, WEEKLY, delta="1e-7").source.text, "utf-8")
+    return lambda flags="", name="c.yaml": dpconf(f"release {name} --data d.csv --format json {flags}")
+
+
+def names(result):
+    return [table["name"] for table in result.json["releases"]] if result.code == 0 else result.code
+
+
+def test_only_what_is_due_runs(run, dpconf):
+    days = ("2027-01-09", "2027-01-10", "2027-01-10", "2027-01-11", "2027-01-08")
+    assert [names(run(f"--date {day}")) for day in days] == [["r0", "r1"], ["r0"], 1, ["r0", "r1"], ["r0"]]
+    assert names(run("--date 2027-01-10 --only r0 --again")) == ["r0"]
+    shown = dpconf("ledger --format json").json
+    assert shown["left"]["planned_runs"] == {"r0": 360, "r1": 51}
+    assert [entry["period"] for entry in shown["entries"][:2]] == ["2027-01-09", "2027-W01"]
+
+
+def test_a_retry_on_the_same_day_spends_nothing(run):
+    assert run().code == 0
+    before, result = Path("c.ledger").read_bytes(), run()
+    assert (result.code, result.out, "already released" in result.err) == (1, "", True)
+    assert Path("c.ledger").read_bytes() == before
+
+
+def test_a_period_holds_its_repeats_and_an_unknown_period_only_counts(run):
+    inner = group("sequential", "kind: count, scale: 99, repeat: 2", keys="schedule: {every: month, periods: 2}")
+    Path("c.yaml").write_text(config(inner, "kind: count, scale: 99, schedule: {every: sprint, periods: 3}"))
+    assert [names(run("--date 2027-03-01")) for _ in range(4)] == [["r0/g0", "r1"], ["r0/g0", "r1"], ["r1"], 1]
+
+
+def test_a_slip_does_not_start_a_second_budget(run, dpconf):
+    assert run("--ledger team.ledger").code == 0
+    shutil.copy("c.yaml", "c-v2.yaml")
+    for result in (run("--ledger taem.ledger"), run(), run(name="c-v2.yaml")):
+        assert (result.code, result.out, "--ledger team.ledger" in result.err) == (1, "", True)
+    Path("c.yaml").rename("renamed.yaml")
+    assert run(name="renamed.yaml").code == 1
+    assert [path.name for path in Path().glob("*.ledger")] == ["team.ledger"]
+    assert (dpconf("ledger --init renamed.yaml").code, run(name="renamed.yaml").code) == (0, 0)
+
+
+def test_dated_ledgers_are_budgets_of_their_own(run):
+    assert [run(f"--ledger day-{number}.ledger").code for number in (9, 10)] == [0, 0]
+
+
+def test_the_audit_sees_a_change_that_the_ledger_would_refuse(run, dpconf):
+    committed = Path("c.yaml").read_text("utf-8")
+    run()
+    assert dpconf("audit c.yaml --ledger c.ledger").code == 0
+    Path("c.yaml").write_text(committed + "  - {name: more, kind: count}\n", "utf-8")
+    assert "has a ledger" in dpconf("solve c.yaml --write").err
+    result = dpconf("audit c.yaml --ledger c.ledger")
+    assert (result.code, "ledger-refuses" in result.out, run("--again").code) == (1, True, 1)
+    assert dpconf("ledger c.ledger --committed").out == committed
+
+
+def test_a_total_below_its_committed_plan_is_not_believed(run, dpconf):
+    run()
+    Path("c.ledger").write_text(Path("c.ledger").read_text("utf-8").replace('"epsilon": "1"', '"epsilon": "0.1"', 1))
+    assert "loses more than the ledger's total" in dpconf("ledger").err
+
+
+def test_a_ledger_keeps_the_first_unit_and_relation_that_it_is_told(dpconf):
+    from dpconf import Budget
+
+    Budget(epsilon=1, ledger="b.ledger")
+    record = "ledger b.ledger --epsilon 0.1 --record"
+    assert dpconf(f"{record} a --unit row --neighbors add-remove").code == 0
+    assert [dpconf(f"{record} b {flags}").code for flags in ("--unit person", "--neighbors replace", "")] == [1, 1, 0]
+
+
+def test_a_total_is_the_configs_or_stated_in_full(run, dpconf):
+    assert dpconf("ledger c.yaml --init --delta 1e-9").code == 2
+
+
+def test_the_trajectory_of_scheduled_releases_follows_the_calendar(run, dpconf):
+    rows = dpconf("audit c.yaml --format json").json["audits"][0]["trajectory"]
+    assert [row["release"] for row in rows[:3]] == ["r1", "r0", "r1"]
