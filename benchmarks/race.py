@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import random
 import subprocess
@@ -18,6 +19,7 @@ from race_work import WORK  # noqa: E402
 HERE = Path(__file__).parent
 ENVIRONMENTS = {"dp-accounting": "accountants", "opake": "opake", "prv-accountant": "accountants", "Opacus": "opacus"}
 ACCURACY, SECONDS, REPEATS = 1e-3, 40, 3
+ROW_SECONDS = {"prv-accountant": 45, "Opacus": 45}
 #: The first grid to try, as a share of ε. The last two libraries take the error that they may make.
 COARSEST = {"dp-accounting": 0.02, "opake": 0.02, "prv-accountant": 0.0014, "Opacus": 0.0014}
 
@@ -25,10 +27,9 @@ COARSEST = {"dp-accounting": 0.02, "opake": 0.02, "prv-accountant": 0.0014, "Opa
 class Worker:
     def __init__(self, name, python):
         command = [python, str(HERE / "race_worker.py"), name]
-        self.name, self._process = (
-            name,
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True),
-        )
+        self.name = name
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self._process.stdout.readline()  # its imports must not share the core with a timed call
 
     def once(self, question, grid):
         print(json.dumps([question.method, [*question.arguments, grid], SECONDS]), file=self._process.stdin, flush=True)
@@ -77,11 +78,11 @@ def row(title, name, answers, ours):
 
 
 def answers_of(ask, questions):
-    """A library that is too slow for one question is not asked the rest."""
-    found = []
+    """A library that is too slow for one question, or for the row, is not asked the rest."""
+    found, end = [], time.perf_counter() + ROW_SECONDS.get(ask.__self__.name, math.inf)
     for question in questions:
         found.append(ask(question))
-        if found[-1].get("failure") in ("slow", "cannot"):
+        if found[-1].get("failure") in ("slow", "cannot") or time.perf_counter() > end:
             break
     return found
 

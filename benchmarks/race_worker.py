@@ -40,6 +40,7 @@ def main():
     if sys.argv[1] != "opake":  # its thread pool, once started, does not survive a fork
         warm_up(library, 1.0321)
     loaded = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print("ready", flush=True)
     for line in sys.stdin:
         if not (child := os.fork()):
             try:

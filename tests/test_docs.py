@@ -1,12 +1,14 @@
 """The examples in the README and the docs are run, and must show what the pages say."""
 
 import doctest
+import math
 import re
 import shutil
 
 import pytest
 from helpers import ROOT, plan_of
 
+from dpconf import solve_sigma
 from dpconf.audit.policy import load_policy
 from dpconf.audit.result import Audit
 from dpconf.config.source import Source
@@ -56,13 +58,32 @@ def test_python_examples(page, monkeypatch):
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page, target)
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+            assert (target := page.parent / file if file else page).exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], anchor
 
 
 def test_the_reference_names_every_kind_and_key():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs" / "config.md").read_text("utf-8")))
     assert {word for kind in KINDS.values() for word in (kind.name, *kind.keys_model.model_fields)} <= words
+
+
+def test_the_table_of_what_epsilon_means():
+    rows = re.findall(r"^\| ([\d.]+) \| (.*) \|$", (ROOT / "docs" / "choosing.md").read_text("utf-8"), re.MULTILINE)
+    assert len(rows) == 5
+    for epsilon, shown in rows:
+        odds, noise = math.exp(float(epsilon)), solve_sigma(epsilon=epsilon, mechanism="laplace").interval95
+        assert shown == f"{odds / (1 + odds):.1%} | {min(odds / 100, 1 - 0.99 / odds):.1%} | ±{noise:.1f}"
+
+
+def test_the_table_of_gains(dpconf):
+    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    rows = re.findall(r"^\| `(\w+\.yaml)`.*\| ([\d.]+)% \| ([\d.]+)% \|$", page, re.MULTILINE)
+    assert len(rows) == 3
+    for name, *shown in rows:
+        found = dpconf(f"solve '{ROOT}/sample_configs/{name}' --format json").json["rmse_over_usual_practice"]
+        assert [100 * found["gaussian"], 100 * found["laplace"]] == pytest.approx(list(map(float, shown)), rel=0.005)
 
 
 def test_the_example_policy_loads():
