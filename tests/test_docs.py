@@ -59,7 +59,8 @@ def test_python_examples(page, monkeypatch):
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
-            assert (target := page.parent / file if file else page).exists(), (page, file)
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], anchor
 
