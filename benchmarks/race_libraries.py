@@ -28,6 +28,11 @@ def combined(laws, combine, grid):
     return functools.reduce(combine, laws)
 
 
+def require_gaussian(parts):
+    if any(part[0] == "laplace" for part in parts):
+        raise NotImplementedError
+
+
 class Library:
     #: Whether its setting is an error on ε rather than a grid step.
     takes_error = False
@@ -101,13 +106,12 @@ class Opake(Library):
         self.core = opake_accounting
 
     def _law(self, part, grid):
-        kind, sigma, rate, count = part
-        if kind == "laplace":
-            raise NotImplementedError
+        _, sigma, rate, count = part
         law = self.core.gaussian_pld(sigma, self.core.DiscretizationConfig(grid or 1e-4))
         return self.core.poisson_pld(law, rate).self_compose(count)
 
     def epsilon(self, parts, delta, grid):
+        require_gaussian(parts)
         return combined([self._law(part, grid) for part in parts], operator.or_, grid).epsilon_at(delta)
 
     def checkpoints(self, part, count, delta, grid):
@@ -152,8 +156,7 @@ class Opacus(Library):
         self.accountant, self.search = accountants.PRVAccountant, get_noise_multiplier
 
     def epsilon(self, parts, delta, grid):
-        if any(part[0] == "laplace" for part in parts):
-            raise NotImplementedError
+        require_gaussian(parts)
         accountant = self.accountant()
         accountant.history = [tuple(part[1:]) for part in parts]
         return float(accountant.get_epsilon(delta, eps_error=grid or 0.01))

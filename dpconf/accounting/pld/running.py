@@ -58,10 +58,15 @@ def _one_direction(
             if is_open(number) and (left := finite_delta(revealing, delta)) > DOUBT * delta:
                 states.append((number, composition.copy(), left))
                 del states[: -max(_MOST_KEPT // composition.width, 1)]
+        later = Bracket()
         for number, state, left in reversed(states):
-            found[number] = found[number].meet(widen(state.read(left).bracket))
+            # A prefix reveals no more than the whole, so a later upper end may already be enough.
+            found[number] = found[number].meet(Bracket(0.0, later.upper))
+            if is_open(number):
+                found[number] = found[number].meet(widen(state.read(left).bracket))
             if is_open(number):
                 return
+            later = found[number]
 
     last = max(filter(is_open, range(len(stages))), default=-1)
     for _ in range(_MOST_ROUNDS):

@@ -55,6 +55,8 @@ class Composition:
         self._sums = np.zeros((4, self._rows, 1))
         self._origin, self._log_norm, self._log_guard = np.zeros((3, self._rows))
         self._infinite = 0.0
+        #: The latest factor, and what it added to the sums.
+        self._latest: tuple[Factor, Array] | None = None
 
     @property
     def width(self) -> int:
@@ -63,7 +65,9 @@ class Composition:
 
     def copy(self) -> "Composition":
         """`multiply` replaces arrays rather than changing them, so a shallow copy keeps this state."""
-        return copy(self)
+        state = copy(self)
+        state._latest = None  # it would keep a whole spectrum alive
+        return state
 
     def factors(self, stack: Stack) -> Iterator[Factor]:
         size = self._layout.size
@@ -76,8 +80,20 @@ class Composition:
                 masses = np.bincount(slots.ravel(), placed.masses.ravel(), size * shape[0] * shape[1])
                 yield Factor(rfft(masses.reshape(*shape, size)), placed)
 
-    def multiply(self, factor: Factor) -> None:
-        spectrum, (counts, *_, origin, log_norm, log_guard, infinite) = factor
+    def _drop_faint(self, log_envelope: Array) -> NDArray[np.intp]:
+        """Drops the frequencies that one more factor with this bound leaves faint, and tells which are kept."""
+        assert self._alive is not None
+        kept = np.flatnonzero(~((self._sums[2] + log_envelope).max(axis=0) <= math.log(_FAINT)))
+        if len(kept) < self.width:
+            self._alive, self._sums = self._alive[kept], self._sums[..., kept]
+        return kept
+
+    def _summands(self, factor: Factor) -> Array:
+        if self._latest and self._latest[0] is factor:
+            summands = self._latest[1]
+            kept = self._drop_faint(summands[2])
+            return summands[..., kept] if len(kept) < summands.shape[-1] else summands
+        spectrum, counts = factor.spectrum, factor.placed.counts
         if self._alive is None:
             # No true magnitude passes 1, so one step that is faint enough by itself settles a frequency.
             first = spectrum[:, counts.argmax()]
@@ -86,13 +102,16 @@ class Composition:
             self._sums = np.zeros((4, self._rows, len(self._alive)))
         spectrum = spectrum[..., self._alive]
         envelope = np.sqrt(spectrum.real**2 + spectrum.imag**2) + self._round_off
-        log_envelope = self._sums[2] + counts @ np.log(envelope)
-        kept = np.flatnonzero(~(log_envelope.max(axis=0) <= math.log(_FAINT)))
-        self._alive, self._sums, spectrum = self._alive[kept], self._sums[..., kept], spectrum[..., kept]
-        self._sums[0] += counts @ np.log(np.abs(spectrum) + 1e-300)
-        self._sums[1] += counts @ np.arctan2(spectrum.imag, spectrum.real)
-        self._sums[2] = log_envelope[:, kept]
-        self._sums[3] += counts @ (1 / envelope[..., kept])
+        kept = self._drop_faint(log_envelope := counts @ np.log(envelope))
+        spectrum = spectrum[..., kept]
+        log_size = counts @ np.log(np.abs(spectrum) + 1e-300)
+        angle = counts @ np.arctan2(spectrum.imag, spectrum.real)
+        return np.array([log_size, angle, log_envelope[:, kept], counts @ (1 / envelope[..., kept])])
+
+    def multiply(self, factor: Factor) -> None:
+        counts, *_, origin, log_norm, log_guard, infinite = factor.placed
+        summands = self._summands(factor)
+        self._latest, self._sums = (factor, summands), self._sums + summands
         self._origin = self._origin + origin @ counts
         self._log_norm = self._log_norm + log_norm @ counts
         self._log_guard = self._log_guard + log_guard @ counts
