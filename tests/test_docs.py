@@ -4,6 +4,7 @@ import doctest
 import math
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, plan_of
@@ -33,6 +34,8 @@ def test_commands_print_what_is_shown(dpconf, page):
     """A page's commands run one after another, in one folder."""
     shutil.copytree(ROOT / "sample_configs", "sample_configs")
     shutil.copytree(ROOT / "docs" / "examples", "docs/examples")
+    for text, name in re.findall(r"```yaml\n(# (\S+\.yaml)\n.*?)```", page.read_text("utf-8"), re.DOTALL):
+        Path(name).write_text(text, "utf-8")
     session = "".join(re.findall(r"```console\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
     for example in session.replace("\\\n", " ").split("$ dpconf ")[1:]:
         arguments, shown = example.split("\n", 1)

@@ -1,12 +1,16 @@
+import io
 import os
 import random
+import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pexpect
 import pytest
 import yaml
+from helpers import ROOT
 
 from dpconf.config.csv_header import read_column_names
 from dpconf.errors import InputError
@@ -143,7 +147,7 @@ def test_a_doubtful_header_is_refused_without_being_quoted(tmp_path, content):
 ENTER, DOWN, ESCAPE, CLEAR = "\r", "\x1b[B", "\x1b", "\x15"
 
 
-def converse(folder, *turns):
+def converse(folder, *turns, screen=None):
     """Answer the wizard in a real terminal, each time after the words that it should show."""
     environment = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1", "PYTHONUTF8": "1"}
     child = pexpect.spawn(
@@ -155,6 +159,7 @@ def converse(folder, *turns):
         timeout=60,
         dimensions=(50, 160),
     )
+    child.logfile_read = screen
     for words, keys in turns:
         child.expect_exact(words)
         child.send(keys)
@@ -188,6 +193,32 @@ def test_the_wizard_in_a_terminal(tmp_path):
     assert (code, (tmp_path / "dpconf.yaml").read_text()) == (0, "precious")
     assert written["privacy"] == {"unit": "patient", "neighbors": "add-remove", "epsilon": 3, "delta": 1e-7}
     assert (written["releases"][0]["dimensions"], written["releases"][0]["mechanism"]) == (30, "gaussian")
+
+
+def test_the_wizard_looks_as_in_the_readme(tmp_path):
+    shutil.copytree(ROOT / "sample_configs", tmp_path / "sample_configs")
+    converse(
+        tmp_path,
+        ("[person]", "patient" + ENTER),
+        ("← Back", 3 * DOWN + ENTER),
+        ("header line", "sample_configs/hospital.csv" + ENTER),
+        ("beyond this", "3" + ENTER),
+        ("None: I will not", ENTER),
+        ("No groups", 3 * DOWN + ENTER),
+        ("With commas", "North, East, South, West" + ENTER),
+        ("[3]", "1" + ENTER),
+        ("[1]", ENTER),
+        ("add another", ENTER),
+        ("Leave it blank", "4000" + ENTER),
+        ("Another δ", ENTER),
+        ("Public statistics", 3 * DOWN + ENTER),
+        ("own units", "20" + ENTER),
+        ("Laplace (recommended)", "\x03"),
+        screen=(screen := io.StringIO()),
+    )
+    printed = "".join(re.sub(r"\x1b\[[\d;?]*\w", "", screen.getvalue()).split())
+    (shown,) = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    assert [line for line in shown.splitlines() if "".join(line.split()) not in printed] == []
 
 
 def test_ctrl_c_leaves_no_file(tmp_path):
