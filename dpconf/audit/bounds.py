@@ -4,13 +4,9 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
+from dpconf.config.writer import inline
 from dpconf.numbers import show
 from dpconf.plan.model import Plan
-
-
-class Bound(NamedTuple):
-    value: int | Fraction
-    line: int
 
 
 class BoundChange(NamedTuple):
@@ -18,25 +14,41 @@ class BoundChange(NamedTuple):
     line: int
 
 
-def _limits(keys: object) -> Iterator[tuple[str, int]]:
-    return ((key, value) for key, value in vars(keys).items() if key.startswith("max_") and "_per_" in key and value)
+def difference(name: str, old: object, new: object) -> str:
+    if old is None or new is None:
+        return f"{name} {'is now' if old is None else 'is no longer'} {inline(new if old is None else old)}"
+    if isinstance(old, int | Fraction) and isinstance(new, int | Fraction) and not isinstance(old, bool):
+        return f"{name} {'rose' if new > old else 'fell'} from {show(Fraction(old))} to {show(Fraction(new))}"
+    return f"{name} changed from {inline(old)} to {inline(new)}"
 
 
-def _bounds(plan: Plan) -> dict[str, Bound]:
-    dataset, line_of = plan.header.dataset, plan.root.line_of
-    found = {key: Bound(value, line_of("dataset", key)) for key, value in _limits(dataset)}
-    for name, column in dataset.columns.items():
-        for end, value in {"lower": column.lower, "upper": column.upper}.items():
-            if value is not None:
-                found[f"the {end} bound of {name}"] = Bound(value, line_of("dataset", "columns", name, end))
+def _limits(keys: object) -> dict[str, object]:
+    return {
+        key: value
+        for key, value in vars(keys).items()
+        if key in ("sensitivity", "dimensions") or (key.startswith("max_") and "_per_" in key)
+    }
+
+
+def _pairs(baseline: Plan, plan: Plan) -> Iterator[tuple[str, object, object, int]]:
+    """Each bound's name, its old and new value, and its line."""
+    old, new, line_of = baseline.header.dataset, plan.header.dataset, plan.root.line_of
+    old_shared, new_shared = _limits(old), _limits(new)
+    yield from ((key, old_shared[key], value, line_of("dataset", key)) for key, value in new_shared.items())
+    for name, column in new.columns.items():
+        for end in ("lower", "upper") if name in old.columns else ():
+            values = getattr(old.columns[name], end), getattr(column, end)
+            yield f"the {end} bound of {name}", *values, line_of("dataset", "columns", name, end)
+    earlier = {leaf.name: _limits(leaf.keys) for leaf in baseline.leaves}
     for leaf in plan.leaves:
-        found |= {f"{key} of '{leaf.name}'": Bound(value, leaf.node.line_of(key)) for key, value in _limits(leaf.keys)}
-    return found
+        for key, own in _limits(leaf.keys).items():
+            # A release's own bound overrides the dataset's, so adding or removing one is a change too.
+            former = earlier.get(leaf.name, {}).get(key)
+            before = former or old_shared.get(key)
+            if (own or former) and (before or leaf.name in earlier):
+                yield f"{key} of '{leaf.name}'", before, own or new_shared.get(key), leaf.node.line_of(key)
 
 
-def changed_bounds(baseline: Plan, plan: Plan) -> Iterator[BoundChange]:
-    old, new = _bounds(baseline), _bounds(plan)
-    for name, (value, line) in new.items():
-        if name in old and (before := old[name].value) != value:
-            direction = "rose" if value > before else "fell"
-            yield BoundChange(f"{name} {direction} from {show(Fraction(before))} to {show(Fraction(value))}", line)
+def changed_bounds(baseline: Plan, plan: Plan) -> list[BoundChange]:
+    pairs = _pairs(baseline, plan)
+    return [BoundChange(difference(name, old, new), line) for name, old, new, line in pairs if old != new]

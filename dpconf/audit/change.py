@@ -10,8 +10,7 @@ from dpconf.accounting.accountant import worst_case_bound
 from dpconf.accounting.bound import Bound
 from dpconf.accounting.estimate import loss_variance
 from dpconf.accounting.events import Event, gaps
-from dpconf.audit.bounds import BoundChange, changed_bounds
-from dpconf.config.writer import inline
+from dpconf.audit.bounds import BoundChange, changed_bounds, difference
 from dpconf.numbers import show, show_up
 from dpconf.plan.keys import NOISE_KEYS
 from dpconf.plan.model import Placed, Plan, Release
@@ -86,12 +85,7 @@ def _settings(release: Release) -> dict[str, object]:
 
 
 def _difference(key: str, old: object, new: object, unit: str) -> str:
-    name = _WORDS.get(key, key).format(unit=unit)
-    if old is None or new is None:
-        return f"{name} {'is now' if old is None else 'is no longer'} {inline(new if old is None else old)}"
-    if isinstance(old, int | Fraction) and isinstance(new, int | Fraction) and not isinstance(old, bool):
-        return f"{name} {'rose' if new > old else 'fell'} from {show(Fraction(old))} to {show(Fraction(new))}"
-    return f"{name} changed from {inline(old)} to {inline(new)}"
+    return difference(_WORDS.get(key, key).format(unit=unit), old, new)
 
 
 def _cost(event: Event, delta: Fraction) -> float:
@@ -153,4 +147,4 @@ def compare_plans(baseline: Plan, plan: Plan) -> Change:
         causes.append(
             Cause(f"neighbours changed from {old.neighbors} to {new.neighbors}", None, after.upper - before.upper)
         )
-    return Change(baseline, delta, before, after, causes, list(changed_bounds(baseline, plan)))
+    return Change(baseline, delta, before, after, causes, changed_bounds(baseline, plan))

@@ -122,7 +122,7 @@ def audit(
     ] = None,
     observed: Annotated[
         list[str] | None,
-        o.option("A training run's JSON history; NAME=FILE if several releases train.", panel=_GATE, metavar="FILE"),
+        o.option("A JSON history, or a folder of them; NAME=PATH if several train.", panel=_GATE, metavar="PATH"),
     ] = None,
     ledger: Annotated[Path | None, o.option("Add what this ledger records as spent.", metavar="FILE")] = None,
     data: Annotated[Path | None, o.option("Add errors measured on this table. Not private.", metavar="FILE")] = None,

@@ -17,9 +17,13 @@ from dpconf.plan.model import Plan
 T = TypeVar("T")
 
 
-def _history_argument(argument: str) -> tuple[Path, str | None]:
+def _history_files(argument: str) -> list[tuple[Path, str | None]]:
     name, equals, file = argument.rpartition("=")
-    return (Path(file), name) if equals and not Path(argument).exists() else (Path(argument), None)
+    path, release = (Path(file), name) if equals and not Path(argument).exists() else (Path(argument), None)
+    inside = sorted(one for one in path.iterdir() if one.suffix.lower() == ".json") if path.is_dir() else [path]
+    if not inside:
+        raise bad("observed", f"{path} holds no .json file", "Name the histories, or their folder.")
+    return [(one, release) for one in inside]
 
 
 def _read_plan(path: Path) -> Plan:
@@ -39,7 +43,7 @@ class Inputs:
         observed: Sequence[str],
         ledger: Path | None,
     ) -> None:
-        self.problems, runs = list[Problem](), list(map(_history_argument, observed))
+        self.problems, runs = list[Problem](), [run for argument in observed for run in _history_files(argument)]
         self.configs = find_configs(configs, self.problems)
         self.paths = [*self.configs, *filter(None, (policy, baseline, ledger)), *(path for path, _ in runs)]
         if baseline and baseline.is_dir():  # it may lie inside the folder that is audited
@@ -49,7 +53,8 @@ class Inputs:
         elif baseline and len(self.configs) > 1:
             raise bad("baseline", "must be a folder, for several configs", "Name a checkout of the earlier version.")
         if observed and len(self.configs) > 1:
-            raise bad("observed", "goes with one config", "Audit the configs one by one.")
+            fix = "For several histories of one config, repeat the flag or name their folder."
+            raise bad("observed", "goes with one config", fix)
 
         earlier = len(self.problems)
         self.policy = self.attempt(lambda: load_policy(read_source(policy))) if policy else None

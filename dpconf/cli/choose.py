@@ -109,6 +109,7 @@ def choose(
     columns_from: Annotated[
         Word, o.option("A CSV whose header names the columns.", panel=_TABLE, metavar="FILE")
     ] = None,
+    encoding: Annotated[Word, o.option("The CSV's, if it is not UTF-8.", panel=_TABLE, metavar="NAME")] = None,
     unit_column: Annotated[
         Word, o.option("The column that says whose row it is.", panel=_TABLE, metavar="NAME")
     ] = None,

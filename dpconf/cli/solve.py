@@ -33,7 +33,7 @@ def _summary(solution: "Solution", gains: "list[Gain]") -> "list[RenderableType]
         usual = f"an even split, basic composition and textbook {gain.noise} noise"
         if gain.ratio > 1 and any(leaf.target for leaf in solution.plan.leaves):
             usual += ", which ignores the accuracy targets"
-        facts.append(("Gain" if gain is gains[0] else "", f"{percent(gain.ratio)} of the RMSE of {usual}"))
+        facts.append(("Error" if gain is gains[0] else "", f"{percent(gain.ratio)} of the RMSE of {usual}"))
     return [terminal.table(release_table(solution.plan), 40), "", terminal.facts(facts)]
 
 

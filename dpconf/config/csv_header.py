@@ -38,8 +38,10 @@ def open_csv(path: Path, encoding: str = "utf-8") -> TextIO:
         raise unreadable(path, error) from error
 
 
-def read_header(file: TextIO, delimiter: str | None = None, wanted: Collection[str] = ()) -> Header:
-    """Messages never quote the line, in case it is a row of data."""
+def read_header(
+    file: TextIO, delimiter: str | None = None, wanted: Collection[str] = (), setting: str = "dataset.csv.encoding"
+) -> Header:
+    """Messages never quote the line, in case it is a row of data. `setting` is how the user names an encoding."""
 
     def refuse(message: str, fix: str) -> InputError:
         return InputError(Problem(f"its first line {message}", fix, file=file.name))
@@ -48,7 +50,8 @@ def read_header(file: TextIO, delimiter: str | None = None, wanted: Collection[s
         names = next(csv.reader([line], delimiter=mark, skipinitialspace=True))
         return len({*map(name_key, names)} & {*map(name_key, wanted)}), len(names)
 
-    not_text = refuse("is not text in the expected encoding", "Save it as CSV in UTF-8, or set dataset.csv.encoding.")
+    fix = f"Save it as CSV in UTF-8, or set {setting}, such as to windows-1252."
+    not_text = refuse("is not text in the expected encoding", fix)
     lines = iter(lambda: file.readline(LONGEST_ROW), "")
     try:
         if (line := next((line for line in lines if line.strip(' ,;"\t\n')), "")) == "":
@@ -68,10 +71,10 @@ def read_header(file: TextIO, delimiter: str | None = None, wanted: Collection[s
     return Header(delimiter, [" ".join(name.split()) for name in names])
 
 
-def read_column_names(path: Path) -> list[str]:
+def read_column_names(path: Path, encoding: str = "utf-8") -> list[str]:
     try:
-        with open_csv(path) as file:
-            names = list(filter(None, read_header(file).names))
+        with open_csv(path, encoding) as file:
+            names = list(filter(None, read_header(file, setting="--encoding").names))
     except InputError as error:
         raise bad("", f"{path}: {error.problems[0].message}", error.problems[0].fix) from error
     if len(names) < 2 or any(name.lstrip("-").replace(".", "").isdigit() and len(name) != 4 for name in names):

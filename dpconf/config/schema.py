@@ -67,7 +67,7 @@ def _read_delimiter(value: object) -> str:
     return value if value in DELIMITERS.values() else DELIMITERS[read_word(value, DELIMITERS)]  # type: ignore[return-value]
 
 
-def _read_encoding(value: object) -> str:
+def read_encoding(value: object) -> str:
     try:
         "".encode(str(value))
     except (LookupError, ValueError):
@@ -82,7 +82,7 @@ class Csv(Keys):
     decimal: Annotated[str, *keyword(("point", "comma"))] | None = Field(
         default=None, description="The decimal mark. It settles what 1,234 and 1.234 mean."
     )
-    encoding: Annotated[str, *reader(_read_encoding, {"type": "string"})] = "utf-8"
+    encoding: Annotated[str, *reader(read_encoding, {"type": "string"})] = "utf-8"
     multiline: Flag | None = Field(default=None, description="Whether a quoted cell may hold line breaks.")
 
 

@@ -39,6 +39,8 @@ class Leaf:
     name: str
     #: What the groups around it mean for its numbers.
     remarks: tuple[str, ...]
+    #: The period of a schedule that it is for.
+    period: str | None = None
 
     def scopes(self, batch: Batch, scope: Scope, sampler: UnitSampler) -> Iterator[tuple["Leaf", Scope]]:
         yield self, scope
@@ -94,9 +96,12 @@ class Program:
     fields: list[Field] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
-    def include(self, name: str, release: Release) -> None:
+    def include(self, name: str, release: Release, period: str | None = None) -> None:
         """Add one run of the release."""
+        earlier = len(self.leaves)
         self.steps += self._once(name, release, ())
+        for leaf in self.leaves[earlier:]:
+            leaf.period = period
 
     def scopes(self, batch: Batch, sampler: UnitSampler) -> Iterator[tuple[Leaf, Scope]]:
         everything = np.ones(len(batch.units), bool)

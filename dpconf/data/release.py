@@ -43,10 +43,10 @@ class Publication:
     charge: Charge | None
 
 
-def _program(plan: Plan, due: Sequence[tuple[Job, int]]) -> Program:
+def _program(plan: Plan, due: Sequence[tuple[Job, int]], occasion: Occasion) -> Program:
     program = Program()
     for job, done in due:
-        program.include(job.name, job.run(done))
+        program.include(job.name, job.run(done), job.period_on(occasion.day))
     if problems := [*program.problems, *unbounded_units(plan)]:
         raise InputError(*dict.fromkeys(problems)).in_file(plan.source.name)
     return program
@@ -76,12 +76,12 @@ def release(
 ) -> Publication:
     """`tell` hears which stage has begun, and nothing about the data."""
     audit, jobs = Audit(plan).require_passed("released"), jobs_named(plan, only)
-    _program(plan, due := [(job, 0) for job in jobs])
+    _program(plan, due := [(job, 0) for job in jobs], occasion := occasion or Occasion())
     with store.locked(ledger, lambda: tell("waiting for the ledger")) if ledger else nullcontext() as before:
         if ledger and not before:
             require_no_other(plan, ledger)
-        charged = charge(plan, jobs, ledger, before, occasion or Occasion()) if ledger else None
-        program = _program(plan, charged.due if charged else due)
+        charged = charge(plan, jobs, ledger, before, occasion) if ledger else None
+        program = _program(plan, charged.due if charged else due, occasion)
         tell("reading the data")
         with Table(data, plan.header.privacy.unit, plan.header.dataset, program.fields) as table:
             for kept in table.map(partial(_kept, program), np.random.default_rng()):

@@ -1,8 +1,9 @@
 """Which of a plan's jobs are due, and whether the ledger covers running each once."""
 
+import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
@@ -17,6 +18,7 @@ from dpconf.ledger.book import Ledger
 from dpconf.ledger.records import Commitment, Record, Spending, Total, as_stored
 from dpconf.ledger.refusal import refusal, require_same_unit
 from dpconf.numbers import round_up
+from dpconf.plan.calendar import period_named
 from dpconf.plan.jobs import Job, jobs_of
 from dpconf.plan.model import Plan
 
@@ -111,6 +113,17 @@ def _as_audited(plan: Plan, ledger: Ledger, earlier: list[Spending]) -> bool:
     return True
 
 
+def _is_stray(job: Job, day: date, periods: Iterable[str]) -> bool:
+    """Whether a day is so far from today and from the job's earlier periods that it is likely mistyped."""
+    if not (period := period_named(job.every)):
+        return False
+    reach = 366 + math.ceil(period.days)
+    if not (periods := list(periods)) or abs(day - date.today()).days <= reach:
+        return False
+    first, last = (date.fromordinal(min(max(day.toordinal() + by, 1), date.max.toordinal())) for by in (-reach, reach))
+    return not any(period.label(first) <= earlier <= period.label(last) for earlier in periods)
+
+
 def _skipped(jobs: Sequence[Job], earlier: list[Spending], occasion: Occasion) -> dict[Job, str]:
     """While any job has planned runs left, only those run; and none runs more often than its schedule says."""
     done, in_period = Counter(entry.name for entry in earlier), Counter((entry.name, entry.period) for entry in earlier)
@@ -119,6 +132,8 @@ def _skipped(jobs: Sequence[Job], earlier: list[Spending], occasion: Occasion) -
     for job in () if occasion.again else jobs:
         if (period := job.period_on(occasion.day)) and in_period[job.name, period] >= job.runs_a_period:
             skipped[job] = f"already released for {period}"
+        elif _is_stray(job, occasion.day, (period for name, period in in_period if name == job.name and period)):
+            skipped[job] = f"{occasion.day} is over a year from today and from every earlier run"
     return skipped
 
 

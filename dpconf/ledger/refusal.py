@@ -29,6 +29,7 @@ def refusal(before: Ledger, after: Ledger, why: str = "") -> BudgetExceeded:
         unplanned = max(after.entries[len(before.entries) :], key=lambda entry: entry.job is None).name
         runs_left = any(job.is_planned(before.job_runs[number]) for number, job in enumerate(before.jobs))
         message = f"the total of {budget} is committed to one plan, which has no such run of '{unplanned}' left"
+        fix += " For more runs, start a new ledger, and publish the sum of both totals as the guarantee."
         if runs_left:
             fix = (
                 f"Only its runs can follow, unchanged. To see it: dpconf ledger {shlex.quote(before.name)} --committed"

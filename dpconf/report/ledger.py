@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS, _MOST_NAMED = 120, 4
 _METHODS = {
-    "committed plan": "only the first config's planned runs may follow, unchanged",
+    "committed plan": "only the first config's planned runs may follow, each with its planned loss",
     "zCDP filter": "any release may follow while it fits; losses add in squares, so what is left is for one release",
     "basic filter": "any release may follow while the ε add to the total at most",
 }
@@ -69,12 +69,16 @@ def cost_text(cost: Cost) -> str:
     return loss + (f", δ = {show_up(cost.delta, 3)}" if cost.delta else "")
 
 
+def _when(entry: Spending) -> str:
+    return entry.time + (f", for {entry.period}" if entry.period else "")
+
+
 def entries_table(ledger: Ledger) -> Table:
     """Equal entries share a row. The latest come first."""
     runs, latest = Counter[tuple[str, str, Cost]](), dict[tuple[str, str, Cost], str]()
     for entry in reversed(ledger.entries):
         runs[key := (entry.source, entry.name, entry.cost)] += 1
-        latest.setdefault(key, entry.time + (f", for {entry.period}" if entry.period else ""))
+        latest.setdefault(key, _when(entry))
     rows = [(latest[key], *key[:2], cost_text(key[2]), f"{count:,}") for key, count in runs.items()]
     return Table(("Last run", "Source", "Release", "Cost of a run", "Runs"), rows, 4)
 
@@ -94,7 +98,9 @@ class LedgerView:
     @property
     def trajectory(self) -> Table:
         budget = self._ledger.total.filter.epsilon
-        rows = [(one.time, one.source, show_up(epsilon, 4), percent(epsilon / budget)) for one, epsilon in self._points]
+        rows = [
+            (_when(one), one.source, show_up(epsilon, 4), percent(epsilon / budget)) for one, epsilon in self._points
+        ]
         return Table(("Time", "Source", "Cumulative ε", "Total used"), rows, 2)
 
     @cached_property

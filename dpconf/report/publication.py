@@ -50,15 +50,17 @@ def _remarks(table: "PrivateTable") -> list[str]:
 def tables_csv(tables: Sequence["PrivateTable"]) -> str:
     """One row for each answer, with a column for everything that any table is grouped by."""
     headings = list(dict.fromkeys(heading for table in tables for heading in table.leaf.query.headings))
-    own = ("release", "measure", *_NUMBERS, "note")
+    is_dated = any(table.leaf.period for table in tables)
+    own = ("release", "measure", *_NUMBERS, "note", *(("period",) if is_dated else ()))
     rows: list[Sequence[float | str | None]] = [
         (*own[:2], *(f"{heading} (group)" if heading in own else heading for heading in headings), *own[2:])
     ]
     for table in tables:
         query, note = table.leaf.query, " ".join(_remarks(table))
         places = [query.headings.index(heading) if heading in query.headings else None for heading in headings]
+        last = (note, table.leaf.period) if is_dated else (note,)
         rows += [
-            (table.leaf.name, query.measure, *("" if n is None else labels[n] for n in places), *numbers, note)
+            (table.leaf.name, query.measure, *("" if n is None else labels[n] for n in places), *numbers, *last)
             for labels, *numbers in table.answers
         ]
     return _csv(rows)
@@ -73,7 +75,7 @@ def publication_json(publication: "Publication") -> str:
             for labels, *rest in table.answers
         ]
         described = release_json(query.release, 1) | {"name": table.leaf.name, "measure": query.measure}
-        return described | {"notes": _remarks(table), "rows": rows}
+        return described | {"period": table.leaf.period, "notes": _remarks(table), "rows": rows}
 
     audit, charge = publication.audit, publication.charge
     head = {"dpconf": __version__, "file": audit.plan.source.name, "sha256": audit.plan.source.digest}

@@ -181,7 +181,8 @@ class AuditView:
             ("Claimed", self.budget),
             ("Computed", epsilon_text(bound) + method),
         ]
-        facts += [("Budget used", percent(bound.upper / claim.epsilon))] if method else []
+        planned = " by the whole plan, whatever has run so far" if self._audit.ledger else ""
+        facts += [("Budget used", percent(bound.upper / claim.epsilon) + planned)] if method else []
         outlined = [leaf for leaf in self._plan.leaves if leaf.kind.outline]
         facts += [("Run", f"'{leaf.name}': {leaf.kind.outline}") for leaf in outlined[:_MOST_OUTLINES]]
         if checked := self._audit.verification:

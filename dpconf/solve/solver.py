@@ -164,7 +164,9 @@ def _too_little(plan: Plan, goal: Goal, needed: float) -> UnsolvableError:
         fix = "Raise δ, or raise the thresholds."
         return unsolvable(f"{cause} alone spend all of δ = {show(delta)}", fix, line)
     message = f"{cause} alone need ε = {show_up(needed)} at δ = {show(delta)}, but the target is {goal}"
-    return unsolvable(message, "Raise ε above that, or relax them.", line)
+    names = [f"'{leaf.name}'" for leaf in plan.leaves if leaf.target]
+    which = f" The targets are on {', '.join(names[:3])}{' and others' if names[3:] else ''}." if names else ""
+    return unsolvable(message, f"Raise ε above that, or relax them.{which}", line)
 
 
 def _require_targets_met(plan: Plan) -> Plan:

@@ -30,6 +30,12 @@ AUDITED = {}
 HISTORY = Path(__file__).with_name("history.json")
 LOADER_OPTIONS = {"collate_fn", "num_workers", "persistent_workers", "pin_memory", "prefetch_factor", "timeout"}
 MORE = "more steps, or another run, need a config that covers them"
+APART = "keep that file, pass another history=, and audit both with --observed"
+
+
+def _plan():
+    """What the loss depends on. A reworded config may resume a run, and one that differs in these may not."""
+    return {key: AUDITED[key] for key in ("sampling", "sample_rate", "stages", "max_examples_per_unit")}
 
 
 def _text_of(path):
@@ -64,8 +70,12 @@ def _loader(dataset, generator, options):
 class WholeRun:
     """A loop over epochs around these batches would train in its first pass alone, so a second pass raises."""
 
-    def __init__(self, batches):
-        self._batches, self._is_over = batches, False
+    def __init__(self, batches, steps):
+        self._batches, self._steps, self._is_over = batches, steps, False
+
+    def __len__(self):
+        """The optimizer's steps, for a learning-rate schedule. With accumulation there are more batches."""
+        return self._steps
 
     def __iter__(self):
         if self._is_over:
@@ -99,8 +109,8 @@ def make_private(model, optimizer, dataset, *, history=HISTORY, dataset_size=Non
         raise ValueError(f"{min(unknown)} could change the audited batches")
     engine, saved = PrivacyEngine(secure_mode=secure_mode), _text_of(history)
     if saved:
-        if json.loads(saved).get("sha256") != AUDITED["sha256"]:
-            raise RuntimeError(f"{history} is of a run under another config, whose loss would add to this one's")
+        if json.loads(saved).get("plan") != _plan():
+            raise RuntimeError(f"{history} is of a run with other parameters, whose loss adds to this one's; {APART}")
         engine.accountant.history = [tuple(entry) for entry in json.loads(saved)["history"]]
 
     def steps_done():
@@ -144,7 +154,7 @@ def make_private(model, optimizer, dataset, *, history=HISTORY, dataset_size=Non
             raise RuntimeError(f"another run has written {history}; the audit does not cover both")
         engine.accountant.step(noise_multiplier=stepped.noise_multiplier, sample_rate=AUDITED["sample_rate"])
         draft = history.with_name(f".{history.name}.{os.getpid()}")
-        draft.write_text(saved := json.dumps({**engine.accountant.state_dict(), "sha256": AUDITED["sha256"]}))
+        draft.write_text(saved := json.dumps({**engine.accountant.state_dict(), "plan": _plan()}))
         draft.replace(history)
         stepped.noise_multiplier = _multiplier(steps_done()) or stepped.noise_multiplier
 
@@ -164,7 +174,7 @@ def make_private(model, optimizer, dataset, *, history=HISTORY, dataset_size=Non
                 fresh_batch = True
                 yield batch
 
-    return model, optimizer, WholeRun(batches())
+    return model, optimizer, WholeRun(batches(), AUDITED["steps"] - steps_done())
 
 
 if __name__ == "__main__":

@@ -73,6 +73,29 @@ def test_a_raised_bound_shows_on_its_line_even_when_solved_again_and_renamed(dpc
     assert "repo/plan.yaml:3: error[bound-changed]: max_rows_per_unit rose from 3 to 6" in result.out
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("count", "count, max_rows_per_unit: 5", ["max_rows_per_unit of 'r0' rose from 3 to 5"]),
+        ("count, max_rows_per_unit: 2", "count", ["max_rows_per_unit of 'r0' rose from 2 to 3"]),
+        ("count", "count, max_rows_per_unit: 3", []),
+        ("count, max_groups_per_unit: 1", "count", ["max_groups_per_unit of 'r0' is no longer 1"]),
+        ("custom, sensitivity: 4", "custom, sensitivity: 1", ["sensitivity of 'r0' fell from 4 to 1"]),
+    ],
+)
+def test_a_releases_own_bound_is_compared_with_what_held_before(dpconf, old, new, told):
+    tree(old=config(f"kind: {old}, scale: 9", dataset=ROWS), new=config(f"kind: {new}, scale: 9", dataset=ROWS))
+    findings = dpconf("audit new.yaml --baseline old.yaml --format json").json["audits"][0]["findings"]
+    assert [found["message"] for found in findings if found["rule"] == "bound-changed"] == told
+
+
+@pytest.mark.parametrize(("column", "code"), [("visit", 1), ("ID", 0), ("Person ID", 0)])
+def test_another_unit_column_weakens_the_claim(dpconf, column, code):
+    tree(base_plan=OLD.replace(ROWS, f"{ROWS}, unit_column: id"))
+    tree(repo_plan=OLD.replace(ROWS, f"{ROWS}, unit_column: {column}"))
+    assert review(dpconf) == (code, {"plan.yaml": ("base/plan.yaml", ["claim-weakened"] if code else [])})
+
+
 @pytest.mark.parametrize(("sampling", "neighbors"), [("poisson", "add-remove"), ("shuffle", "zero-out")])
 def test_the_histories_of_a_resumed_run_compose(dpconf, sampling, neighbors):
     run = f"kind: training, sampling: {sampling}, dataset_size: 100, batch_size: 10, epochs: 3, noise_multiplier: 5"
@@ -83,3 +106,4 @@ def test_the_histories_of_a_resumed_run_compose(dpconf, sampling, neighbors):
     # Each sitting of a shuffled run has begun two epochs.
     whole = {"sigma": 5, "sample_rate": 0.1, "steps": 30} if sampling == "poisson" else {"sigma": 5 / math.sqrt(4)}
     assert audit["epsilon"]["upper"] == pytest.approx(compute_epsilon(**whole, delta=1e-6).upper)
+    assert dpconf("audit c.yaml --observed . --format json").json["audits"][0]["epsilon"] == audit["epsilon"]

@@ -232,3 +232,12 @@ def test_one_release_has_a_target_and_the_other_the_rest_of_epsilon(dpconf):
     found = dpconf(f"{flags} --epsilon 1").json
     assert (found["releases"][0]["interval95"], round(found["epsilon"]["upper"], 3)) == (20, 1)
     assert "--epsilon: is missing" in dpconf(f"{flags} --force").err
+
+
+def test_the_encoding_of_a_header_goes_into_the_config(dpconf):
+    Path("d.csv").write_text("Nº;Région\n1;Côte\n", "windows-1252")
+    flags = f"{BASE} --kind count --max-rows-per-unit 1 --columns-from d.csv --group-by région --categories Côte,Sud"
+    assert "set --encoding" in dpconf(f"{flags} --delta 0 --epsilon 100").err
+    assert dpconf(f"{flags} --delta 0 --epsilon 100 --encoding windows-1252").code == 0
+    rows = dpconf("release c.yaml --data d.csv --format json").json["releases"][0]["rows"]
+    assert [row["value"] for row in rows] == [1, 0]

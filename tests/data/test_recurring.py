@@ -29,6 +29,20 @@ def test_only_what_is_due_runs(run, dpconf):
     assert [entry["period"] for entry in shown["entries"][:2]] == ["2027-01-09", "2027-W01"]
 
 
+def test_a_mistyped_year_spends_nothing(run):
+    days = ("2127-01-04", "2172-01-05", "0001-01-01", "9999-12-31", "2127-12-31", "2172-01-05 --again")
+    assert [run(f"--date {day}").code for day in days] == [0, 1, 1, 1, 0, 0]
+    assert run().code == 0
+
+
+def test_the_tables_name_their_period(run):
+    assert [table["period"] for table in run("--date 2027-01-04 -o t.csv").json["releases"]] == [
+        "2027-01-04",
+        "2027-W01",
+    ]
+    assert [line.split(",")[-1] for line in Path("t.csv").read_text().split()] == ["period", "2027-01-04", "2027-W01"]
+
+
 def test_a_retry_on_the_same_day_spends_nothing(run):
     assert run().code == 0
     before, result = Path("c.ledger").read_bytes(), run()

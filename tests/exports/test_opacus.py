@@ -15,6 +15,7 @@ model = torch.nn.Linear(5002, 2)
 begin = lambda: exported.make_private(model, torch.optim.SGD(model.parameters(), 0.5), dataset, dataset_size=930)
 model, optimizer, batches = begin()
 noises, examples = [], 0
+assert len(batches) == exported.AUDITED["steps"]
 
 def step(rows, labels):
     optimizer.zero_grad()
@@ -108,3 +109,23 @@ def test_what_would_escape_the_audit_raises(exported):
     keys = f"kind: training, sampling: poisson, {SIZES}, batch_size: 50, gradient_accumulation: 3"
     found = exported(solved(keys, delta="1e-5").source.text, "opacus", MISUSE)
     assert found == dict.fromkeys(("drop_last", "own batch", "not a DataLoader", "another run"), True)
+
+
+ONE_STEP = """
+import torch
+model, dataset = torch.nn.Linear(2, 1), torch.utils.data.TensorDataset(torch.randn(930, 2))
+try:
+    model, optimizer, batches = exported.make_private(model, torch.optim.SGD(model.parameters(), 0.5), dataset)
+    model(*next(batches)).mean().backward()
+    optimizer.step()
+    print(json.dumps({"steps": len(batches)}))
+except RuntimeError as error:
+    print(json.dumps({"refused": "other parameters" in str(error)}))
+"""
+
+
+def test_a_reworded_config_resumes_a_run_and_a_changed_one_does_not(exported):
+    keys = f"kind: training, sampling: poisson, {SIZES}, batch_size: 93"
+    text, other = (solved(keys, epsilon=epsilon, delta="1e-5").source.text for epsilon in (1, 2))
+    found = [exported(one, "opacus", ONE_STEP) for one in (text, f"# reviewed\n{text}", other)]
+    assert found == [{"steps": 20}, {"steps": 19}, {"refused": True}]

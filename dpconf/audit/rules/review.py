@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from dpconf.audit.bounds import difference
 from dpconf.audit.rules.base import DELTA_KEY, EPSILON_KEY, NEIGHBORS_KEY, UNIT_KEY, Hit, rule
 from dpconf.audit.units import covers
+from dpconf.config.csv_header import id_column, name_key
 from dpconf.ledger.charge import obstacle
 from dpconf.numbers import show
 
@@ -37,23 +39,27 @@ def claim_weakened(audit: "Audit") -> Iterator[Hit]:
     """The claim promises less than the baseline's.
 
     A narrower unit or another neighbour relation can lower ε and still protect less. A unit counts as weaker unless
-    its name shows that it covers at least as much.
+    its name shows that it covers at least as much. So does another unit column, unless it is named after the unit.
     """
     if not audit.change:
         return
     old, new, fix = audit.change.baseline.header.privacy, audit.claim, f"Restore it. {_APPROVAL}"
     if not covers(new.unit, old.unit):
         yield Hit(f"the unit changed from '{old.unit}' to '{new.unit}', so the two ε do not compare", fix, UNIT_KEY)
+    was, now = (plan.header.dataset.unit_column or "" for plan in (audit.change.baseline, audit.plan))
+    if name_key(was) != name_key(now) and not (name_key(now) == name_key(new.unit) or id_column(new.unit, [now])):
+        message = f"{difference('unit_column', was or None, now or None)}, which says whose each row is"
+        yield Hit(message, fix, ("dataset", "unit_column"))
     if old.neighbors != new.neighbors and (effect := _WEAKER_RELATIONS.get(old.neighbors)):
         yield Hit(f"neighbours changed from {old.neighbors} to {new.neighbors}: {effect}", fix, NEIGHBORS_KEY)
     for symbol, key in (("ε", EPSILON_KEY), ("δ", DELTA_KEY)):
-        if (now := getattr(new, key[1])) > (was := getattr(old, key[1])):
-            yield Hit(f"the claimed {symbol} rose from {show(was)} to {show(now)}", fix, key)
+        if (after := getattr(new, key[1])) > (before := getattr(old, key[1])):
+            yield Hit(difference(f"the claimed {symbol}", before, after), fix, key)
 
 
 @rule("bound-changed", "note")
 def bound_changed(audit: "Audit") -> Iterator[Hit]:
-    """A contribution bound, or a bound on values, differs from the baseline's.
+    """A contribution bound, a bound on values or a stated sensitivity differs from the baseline's.
 
     The audit takes bounds on trust. A wider one needs more noise for the same ε, and a narrower one is true only if
     the pipeline enforces it.

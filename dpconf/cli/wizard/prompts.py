@@ -49,7 +49,9 @@ def _typed(question: Question[object], default: str | None) -> str:
             try:
                 question.read(text)
             except InputError as error:
-                return f"{error.problems[0].message}. {error.problems[0].fix}" if text else "Type an answer."
+                message = f"{error.problems[0].message}. {error.problems[0].fix}" if text else "Type an answer."
+                # This line cannot wrap. A longer message is left to the session, which prints it and asks again.
+                return message if len(message) < create_output(sys.stderr).get_size().columns else True
         return True
 
     ending = f"\n  [{default}] >" if default else "\n  >"

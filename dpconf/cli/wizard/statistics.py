@@ -10,6 +10,7 @@ from dpconf.cli.wizard.draft import Draft
 from dpconf.cli.wizard.session import Question, Session
 from dpconf.config.csv_header import id_column, name_key, read_column_names
 from dpconf.config.fields import read_text
+from dpconf.config.schema import read_encoding
 from dpconf.config.writer import Commented
 from dpconf.errors import bad, suggest
 from dpconf.numbers import CHANCE, SIGNED, counted, show
@@ -19,10 +20,12 @@ _NONE = "none"
 
 def _column_names(session: Session, draft: Draft) -> list[str]:
     if draft.column_names is None:
+        if encoding := session.flag_only("encoding", read_encoding):
+            draft.dataset["csv"] = {"encoding": encoding}
         question = Question(
             "columns_from",
             "Is there a CSV file to take the column names from?",
-            lambda text: read_column_names(Path(text).expanduser()) if text else [],
+            lambda text: read_column_names(Path(text).expanduser(), encoding or "utf-8") if text else [],
             "Only its header line is read. Leave this blank to type the names.",
             default="",
             optional=True,
@@ -160,9 +163,9 @@ def statistic(kind: str, session: Session, draft: Draft, index: int) -> dict[str
     rows, own_rows = ask_rows(session, draft, index)
     _ask_unit_column(session, draft, names, rows)
     if kind != "count":
-        keys["column"] = column = session.ask(
-            _column(_other_columns(session, draft), "column", "Of which column?", "Such as age."), index
-        )
+        # Columns of labels come last.
+        columns = sorted(_other_columns(session, draft), key=lambda name: "categories" in draft.columns.get(name, {}))
+        keys["column"] = column = session.ask(_column(columns, "column", "Of which column?", "Such as age."), index)
         lower, upper = _ask_bounds(session, draft, index, column)
         keys["name"] = f"{kind} of {column}"
         if kind in ("mean", "variance"):

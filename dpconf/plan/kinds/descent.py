@@ -124,7 +124,8 @@ class Descent(Kind[KeysT]):
 
     @property
     def outline(self) -> str:
-        return self.run.derivation.replace("step", self.words.step)
+        text = self.run.derivation.replace("step", self.words.step)
+        return text.replace("q =", "q ≤") if len({run.rate for _, _, run in self.exposures}) > 1 else text
 
     @property
     def _exposure_count(self) -> int:
