@@ -1,6 +1,6 @@
 """Pair each config with its earlier version, in a folder such as a checkout of the target branch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -32,10 +32,6 @@ def _shared_releases(old: Plan, new: Plan) -> int:
     return len({leaf.name for leaf in old.leaves} & {leaf.name for leaf in new.leaves})
 
 
-#: Signs that two configs are one, the surest first.
-_SIGNS: tuple[Callable[[Plan, Plan], int], ...] = (_shared_ending, _same_title, _shared_releases)
-
-
 class Baselines:
     def __init__(self, folder: Path) -> None:
         self._folder, self._plans, problems = folder, list[Plan](), list[Problem]()
@@ -46,10 +42,24 @@ class Baselines:
         if problems:
             raise InputError(*problems)
 
+    def _place(self, old: Plan) -> Path:
+        return Path(old.source.name).relative_to(self._folder)
+
+    def _same_place(self, old: Plan, new: Plan) -> float:
+        """Of the configs whose path ends in the earlier one's, the least deep."""
+        depth = len(Path(new.source.name).absolute().parts)
+        return 1 / depth if _shared_ending(old, new) >= len(self._place(old).parts) else 0
+
+    def gone(self, matched: Collection[object], roots: Sequence[Path]) -> list[str]:
+        """The earlier versions that are not matched, and have no file in their place below any of the roots."""
+        places = (self._place(old) for old in self._plans if old not in matched)
+        return [place.as_posix() for place in places if not any((root / place).exists() for root in roots)]
+
     def match(self, plans: Sequence[Plan]) -> dict[Plan, Plan | Absent]:
         """Each earlier version serves once, so that a copy of a config counts as new."""
         found: dict[Plan, Plan] = {}
-        for sign in _SIGNS:
+        # Signs that two configs are one, the surest first.
+        for sign in (self._same_place, _same_title, _shared_releases, _shared_ending):
             taken = set(found.values())
             pairs = [(sign(old, new), old, new) for old in self._plans if old not in taken for new in plans]
             for score, old, new in sorted(pairs, key=lambda pair: -pair[0]):

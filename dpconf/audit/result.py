@@ -39,6 +39,7 @@ class Audit:
         *,
         policy: Policy | None = None,
         baseline: Plan | Absent | None = None,
+        gone: Sequence[str] = (),
         histories: Sequence[History] = (),
         ledger: "Ledger | None" = None,
         simulation: "Simulation | None" = None,
@@ -51,6 +52,8 @@ class Audit:
             require_solved(baseline)
         #: The baseline folder, if the config is not in it.
         self.new_to = baseline.folder if isinstance(baseline, Absent) else None
+        #: The baseline folder's configs that nothing follows. One audit of several reports them.
+        self.gone = gone
         self.ledger, self.simulation = ledger, simulation
         self.plan, self.observed = as_observed(plan, histories)
         self.claim, self.policy, self.fail_on = plan.header.privacy, policy or Policy(), fail_on

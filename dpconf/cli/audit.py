@@ -60,13 +60,14 @@ def _audits(
     from dpconf.audit.result import Audit
     from dpconf.ledger.refusal import require_same_unit
 
-    def one(plan: "Plan", baseline: "Plan | Absent | None") -> Audit:
+    def one(plan: "Plan", baseline: "Plan | Absent | None", gone: Sequence[str]) -> Audit:
         if inputs.ledger:
             require_same_unit(inputs.ledger, plan.header.privacy.unit, plan.header.privacy.neighbors)
         return Audit(
             plan,
             policy=inputs.policy,
             baseline=baseline,
+            gone=gone,
             histories=inputs.histories,
             ledger=inputs.ledger,
             simulation=run_simulation(plan, data, progress, seed) if data else None,
@@ -75,10 +76,10 @@ def _audits(
             progress=lambda label, share: progress(f"verifying {plan.source.name}, {label}", share),
         )
 
-    audits, plans = [], inputs.plans()
+    audits, plans = list[Audit | None](), inputs.plans()
     for number, (plan, baseline) in enumerate(plans):
         progress(plan.source.name, number / len(plans) or None)
-        audits.append(inputs.attempt(one, plan, baseline))
+        audits.append(inputs.attempt(one, plan, baseline, () if any(audits) else inputs.gone))
     return list(filter(None, audits))
 
 

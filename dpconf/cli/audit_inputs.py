@@ -45,6 +45,9 @@ class Inputs:
     ) -> None:
         self.problems, runs = list[Problem](), [run for argument in observed for run in _history_files(argument)]
         self.configs = find_configs(configs, self.problems)
+        self._folders = [path for path in configs if path.is_dir()]
+        #: Once `plans` has run, the baseline folder's configs that the audited folders no longer have.
+        self.gone: list[str] = []
         self.paths = [*self.configs, *filter(None, (policy, baseline, ledger)), *(path for path, _ in runs)]
         if baseline and baseline.is_dir():  # it may lie inside the folder that is audited
             self.configs = [path for path in self.configs if not path.resolve().is_relative_to(baseline.resolve())]
@@ -75,5 +78,7 @@ class Inputs:
         """Each config that can be read, with its baseline."""
         plans = [plan for path in self.configs if self._is_complete and (plan := self.attempt(_read_plan, path))]
         if isinstance(self._baseline, Baselines):
-            return list(self._baseline.match(plans).items())
+            matches = self._baseline.match(plans)
+            self.gone = self._baseline.gone(set(matches.values()), [Path(), *self._folders]) if self._folders else []
+            return list(matches.items())
         return [(plan, self._baseline) for plan in plans]

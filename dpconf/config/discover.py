@@ -3,10 +3,14 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from dpconf.config.nodes import parse
 from dpconf.config.source import read_source
 from dpconf.errors import InputError, Problem
+
+_TELLING = {"privacy", "releases", "epsilon"}
 
 
 def _looks_like_config(path: Path) -> bool:
@@ -16,7 +20,10 @@ def _looks_like_config(path: Path) -> bool:
     except InputError:
         return True
     keys = {key.lower() for key in re.findall(r"""(?:^|[{,\r])\s*["']?(\w+)["']?\s*:""", text, re.MULTILINE)}
-    return len(keys & {"privacy", "releases", "epsilon"}) >= 2
+    if len(keys & _TELLING) < 2:
+        with suppress(InputError):  # keys can be written in ways that the pattern does not know
+            keys |= set(parse(text, []).entries or ())
+    return len(keys & _TELLING) >= 2
 
 
 def configs_inside(folder: Path, problems: list[Problem]) -> Iterator[Path]:

@@ -92,13 +92,22 @@ class _Slots:
         return None
 
 
-def _own_entries(ledger: Ledger, source: str, path: Path) -> list[Spending]:
-    """This config's. The ledger beside a config also counts those of a config that is gone, as after a renaming."""
-    sources = {source}
-    if path.stem == Path(source).stem:
-        others = {entry.source for entry in ledger.entries if entry.source.lower().endswith((".yaml", ".yml"))}
-        sources |= {other for other in others if not os.path.lexists(path.resolve().parent / other)}
+def _own_entries(plan: Plan, ledger: Ledger, path: Path) -> list[Spending]:
+    """This config's, and those of a config that is gone, if its releases or its ledger suggest a renaming."""
+    source, names = _source(plan, path), {job.name for job in jobs_of(plan)}
+    is_beside = path.stem == Path(source).stem
+    others = {entry.source for entry in ledger.entries if is_beside or entry.name in names}
+    configs = (other for other in others if other.lower().endswith((".yaml", ".yml")))
+    sources = {source, *(other for other in configs if not os.path.lexists(path.resolve().parent / other))}
     return [entry for entry in ledger.entries if entry.source in sources]
+
+
+def _is_implied(plan: Plan, ledger: Ledger) -> bool:
+    """Whether the config's own claim follows from the ledger's keeping to its committed plan."""
+    if not (ledger.follows_plan and ledger.committed):
+        return False
+    own, known = plan.header.privacy, (ledger.total.filter, ledger.committed.header.privacy)
+    return any(limit.epsilon <= own.epsilon and limit.delta <= own.delta for limit in known)
 
 
 def _as_audited(plan: Plan, ledger: Ledger, earlier: list[Spending]) -> bool:
@@ -163,7 +172,7 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None, o
         ledger = replace(ledger, committed=plan)
         records.append(Commitment(plan.source.text))
 
-    earlier = _own_entries(ledger, source := _source(plan, path), path)
+    source, earlier = _source(plan, path), _own_entries(plan, ledger, path)
     done, skipped = Counter(entry.name for entry in earlier), _skipped(jobs, earlier, occasion)
     if not (due := [(job, done[job.name]) for job in jobs if job not in skipped]):
         reasons = "; ".join(f"'{job.name}': {reason}" for job, reason in list(skipped.items())[:5])
@@ -181,7 +190,7 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None, o
     after = ledger.plus(entries)
     if not (after.is_covered and all(entry.cost.is_bounded for entry in entries)):
         raise refusal(ledger, after)
-    if not after.follows_plan:
+    if not _is_implied(plan, after):
         _require_own_claim(plan, ledger, earlier, entries, planned=all(job.is_planned(count) for job, count in due))
     return Charge(due, skipped, [*records, *entries], after)
 
@@ -189,7 +198,7 @@ def charge(plan: Plan, jobs: Sequence[Job], path: Path, ledger: Ledger | None, o
 def obstacle(plan: Plan, ledger: Ledger) -> Problem | None:
     """Why the ledger would refuse the plan's next planned run, if it would."""
     jobs, path = jobs_of(plan), Path(ledger.name)
-    done = Counter(entry.name for entry in _own_entries(ledger, _source(plan, path), path))
+    done = Counter(entry.name for entry in _own_entries(plan, ledger, path))
     try:
         if any(job.is_planned(done[job.name]) for job in jobs):
             charge(plan, jobs, path, ledger, Occasion(again=True))

@@ -53,6 +53,30 @@ def test_a_moved_config_is_still_compared_and_a_copy_is_new(dpconf):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "rule"),
+    [
+        ("repo_.a_plan", OLD, "config-gone"),
+        ("repo_a_plan", OLD.replace("privacy:", "&a privacy:").replace("releases:", "? releases\n:"), "claim-refuted"),
+    ],
+    ids=["hidden", "odd keys"],
+)
+def test_a_config_cannot_drop_out_of_the_search(dpconf, name, text, rule):
+    tree(base_a_plan=OLD, base_b_plan=OTHER, repo_b_plan=OTHER, **{name: text.replace("scale: 10}", "scale: 0.1}")})
+    code, audits = review(dpconf)
+    assert (code, any(rule in rules for _, rules in audits.values())) == (1, True)
+
+
+def test_part_of_a_repository_can_be_reviewed_alone(dpconf):
+    tree(base_a_plan=OLD, base_b_plan=OTHER, a_plan=OLD, b_plan=OTHER)
+    assert review(dpconf, "a") == (0, {"a/plan.yaml": ("base/a/plan.yaml", [])})
+
+
+def test_a_common_file_name_does_not_decide_a_match(dpconf):
+    tree(base_ads_plan=OTHER, base_health_plan=OLD, repo_clinic_plan=OLD)
+    assert review(dpconf) == (1, {"clinic/plan.yaml": ("base/health/plan.yaml", ["config-gone"])})
+
+
 def test_a_broken_earlier_version_does_not_block_its_repair(dpconf):
     tree(base_plan=OLD.replace("scale: 10", "scale: ten"), repo_plan=OLD)
     assert review(dpconf) == (1, {"plan.yaml": (None, ["config-new"])})

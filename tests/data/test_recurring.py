@@ -67,6 +67,37 @@ def test_a_slip_does_not_start_a_second_budget(run, dpconf):
     assert (dpconf("ledger --init renamed.yaml").code, run(name="renamed.yaml").code) == (0, 0)
 
 
+@pytest.mark.parametrize("make", [shutil.move, shutil.copy])
+@pytest.mark.parametrize("name", ["plan-v2.yaml", "final.yaml"])
+def test_the_next_version_of_a_config_gets_no_fresh_budget(run, make, name):
+    shutil.move("c.yaml", "plan-v1.yaml")
+    assert run(name="plan-v1.yaml").code == 0
+    make("plan-v1.yaml", name)
+    assert "--ledger plan-v1.ledger" in run(name=name).err
+    with Path("plan-v1.ledger").open("a") as file:
+        file.write("<<<<<<< HEAD\n")
+    assert (run(name=name).code, len(list(Path().glob("*.ledger")))) == (2, 1)
+
+
+def test_a_config_of_other_data_starts_its_own_ledger(run):
+    Path("other.yaml").write_text(config("kind: count, scale: 9", dataset="max_rows_per_unit: 1, size: 70"))
+    assert (run().code, run(name="other.yaml").code) == (0, 0)
+
+
+def test_a_renamed_config_keeps_its_runs_in_any_ledger(run):
+    assert run().code == 0
+    shutil.move("c.yaml", "daily.yaml")
+    assert "already released" in run("--ledger c.ledger", "daily.yaml").err
+
+
+def test_a_committed_plan_does_not_cover_another_configs_smaller_claim(run):
+    release = "kind: count, mechanism: gaussian, sigma: 13.4"
+    Path("c.yaml").write_text(config(f"{release}, repeat: 10", delta=1e-6))
+    Path("b.yaml").write_text(config(release, epsilon=0.3, delta=1e-6).replace("r0", "other"))
+    assert run().json["ledger"]["method"] == "committed plan"
+    assert [run("--ledger c.ledger", "b.yaml").code for _ in range(2)] == [0, 1]
+
+
 def test_dated_ledgers_are_budgets_of_their_own(run):
     assert [run(f"--ledger day-{number}.ledger").code for number in (9, 10)] == [0, 0]
 

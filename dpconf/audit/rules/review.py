@@ -79,6 +79,16 @@ def config_new(audit: "Audit") -> Iterator[Hit]:
         yield Hit(message, f"Review its whole claim. {_APPROVAL}", EPSILON_KEY)
 
 
+@rule("config-gone", "warning")
+def config_gone(audit: "Audit") -> Iterator[Hit]:
+    """A config of the baseline folder is no longer audited.
+
+    It was deleted, or moved where the search does not look. Its releases may still run.
+    """
+    for name in audit.gone:
+        yield Hit(f"the baseline's {name} is no longer among the audited configs", f"Restore it. {_APPROVAL}", ())
+
+
 @rule("ledger-overspent", "error", negotiable=False)
 def ledger_overspent(audit: "Audit") -> Iterator[Hit]:
     """The ledger records more than its total covers.

@@ -102,9 +102,13 @@ class Descent(Kind[KeysT]):
     def _part(self, segment: Segment) -> Run:
         """The sampler comes from the config, since a history shows a sample rate whatever the sampler was."""
         run, rate = self.run, Fraction(1) if self.run.sampling == "none" else segment.rate
-        if run.sampling == "fixed-size" and run.batch and run.dataset_size:
-            batch = math.ceil(rate * run.dataset_size)
-            return replace(run, rate=Fraction(batch, run.dataset_size), steps=segment.steps, batch=batch)
+        if run.sampling == "fixed-size":
+            if rate.numerator == 1 and (batches := rate.denominator) > 1:
+                # Opacus records one over the batches in an epoch, which a batch of up to N/(batches − 1) also gives.
+                rate = run.rate if batches == math.ceil(1 / run.rate) else Fraction(1, batches - 1)
+            if run.batch and run.dataset_size:
+                batch = math.ceil(rate * run.dataset_size)
+                return replace(run, rate=Fraction(batch, run.dataset_size), steps=segment.steps, batch=batch)
         return replace(run, rate=rate, steps=segment.steps, steps_per_epoch=1 / rate, batch=None)
 
     def as_observed(self, sittings: Sequence[Sequence[Segment]]) -> Self:
