@@ -51,21 +51,17 @@ def _short(name: str) -> str:
     return text if len(text := one_line(name)) <= 24 else text[:23] + "…"
 
 
-def cumulative(axes: Axes, epsilons: Sequence[float], budget: float, days: Sequence[float] = ()) -> None:
+def cumulative(axes: Axes, epsilons: Sequence[float], budget: float) -> None:
     finite = [0.0, *(epsilon for epsilon in epsilons if epsilon < math.inf)]
-    places, style = [0, *(days or range(1, len(epsilons) + 1))], "o-" if len(finite) <= 40 else "-"
-    axes.plot(places[: len(finite)], finite, style, color=ACCENT, label="proved ε", clip_on=False)
+    axes.plot(finite, "o-" if len(finite) <= 40 else "-", color=ACCENT, label="proved ε", clip_on=False)
     axes.axhline(budget, color=BAD, linestyle="--", label=f"budget, {show(budget)}")
-    axes.set(xlim=(0, places[-1]), ylim=(0, 1.3 * max(budget, *finite)))
-    axes.set(xlabel="day" if days else "row of the table", ylabel="ε")
+    axes.set(xlim=(0, len(epsilons)), ylim=(0, 1.3 * max(budget, *finite)), xlabel="row of the table", ylabel="ε")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(loc="upper left", ncols=2)
 
 
 def _trajectory(axes: Axes, audit: Audit) -> str:
-    epsilons = [point.epsilon for point in audit.trajectory]
-    days = [day for point in audit.trajectory if (day := point.stage.day)]
-    cumulative(axes, epsilons, float(audit.claim.epsilon), days if len(days) == len(epsilons) else ())
+    cumulative(axes, epsilons := [point.epsilon for point in audit.trajectory], float(audit.claim.epsilon))
     return "Cumulative ε against the budget" + ", for as long as it is finite" * (math.inf in epsilons)
 
 
