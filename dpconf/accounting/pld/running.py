@@ -20,6 +20,8 @@ _MOST_ROUNDS = 24
 #: How many frequencies may be kept for later reading, over all stages.
 _MOST_KEPT = 1 << 19
 _UPPER_ALONE = (0.03, 0.005)
+#: A stage's ε is first sought above this share of the next stage's.
+_NEAR = 0.85
 
 
 def _merge(stages: list[list[Term]]) -> list[Term]:
@@ -62,8 +64,9 @@ def _one_direction(
         for number, state, left in reversed(states):
             # A prefix reveals no more than the whole, so a later upper end may already be enough.
             found[number] = found[number].meet(Bracket(0.0, later.upper))
-            if is_open(number):
-                found[number] = found[number].meet(widen(state.read(left).bracket))
+            for floor in dict.fromkeys((_NEAR * later.lower, 0.0)):
+                if is_open(number):
+                    found[number] = found[number].meet(widen(state.read(left, floor).bracket))
             if is_open(number):
                 return
             later = found[number]

@@ -121,7 +121,8 @@ class Composition:
         for factor in self.factors(stack):
             self.multiply(factor)
 
-    def read(self, delta: float) -> Reading:
+    def read(self, delta: float, floor: float = 0.0) -> Reading:
+        """Losses below `floor` are not looked at. That is quicker, and if ε is below it the bracket is merely wide."""
         step, size, tilt, guard = self._layout.step, self._layout.size, self._layout.tilt, self._layout.guard
         log_size, angle, log_envelope, sensitivity = self._sums
         spectrum = np.zeros((self._rows, size // 2 + 1), dtype=complex)
@@ -134,7 +135,7 @@ class Composition:
         top = float(self._log_guard[0] - log_delta - math.log(NEGLIGIBLE)) / guard
         if not math.isfinite(top + self._origin.sum()):
             return Reading(Bracket(), False)
-        length = max(min(size, math.ceil(top / step) + 4), 1)  # losses below 0 never count
+        length = max(min(size, math.ceil((top - floor) / step) + 4), 1)  # losses below 0 never count
         offsets = step * np.arange(length, dtype=float)
 
         def window(row: int, sign: int) -> tuple[Array, Array]:
