@@ -47,7 +47,7 @@ def least_passing(test: Callable[[Fraction], Probe], start: Fraction | float, sl
         place = math.log(value)
         if math.isfinite(excess):
             # A slope measured across less than the accountant's own jitter would be noise.
-            if previous and abs(place - previous[0]) > 10 * slack:
+            if previous and (abs(place - previous[0]) > 10 * slack or abs(excess - previous[1]) > 3 * slack):
                 measured = (excess - previous[1]) / (place - previous[0])
                 slope = measured if measured < 0 else slope / 4
             previous = place, excess
@@ -57,7 +57,7 @@ def least_passing(test: Callable[[Fraction], Probe], start: Fraction | float, sl
         reach *= 2 if abs(step) == reach else 1
         target = place + step
         if good and failed:
-            if round_up(failed * (1 + _NUDGE)) >= good or good / failed - 1 <= slack / 2:
+            if round_up(failed * (1 + _NUDGE)) >= good or (good / failed - 1) * max(1, -slope) <= slack / 2:
                 return Found(good, slope)
             widths.append(math.log(good / failed))
             if not math.log(failed) - 1e-9 <= target <= math.log(good) + 1e-9 or widths[-1] > widths[-4] / 2:
