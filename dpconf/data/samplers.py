@@ -79,7 +79,7 @@ def _words(count: int) -> Any:
 
 
 def _drawn(measurement: Any, count: int) -> list[int]:
-    """A draw takes about 10 µs, outside the interpreter's lock, so many are shared among the cores."""
+    """A draw takes microseconds, outside the interpreter's lock, so many are shared among the cores."""
     pieces = [np.zeros(min(_PIECE, count - start), np.int64) for start in range(0, count, _PIECE)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(chain.from_iterable((pool.map if pieces[1:] else map)(measurement, pieces)))
