@@ -91,6 +91,20 @@ def worst_case_bound(
     The lower end is attained only if the event `is_exact`. Otherwise it shows how far refining could lower the upper
     end, and is 0 where that is not known. A search that has seen Rényi DP lose says that `pairs_suffice`.
     """
+    return _least_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice, is_estimate=False)
+
+
+def estimated_bound(
+    event: Event, delta: Fraction, tolerance: float, enough: float = 0.0, *, pairs_suffice: bool = False
+) -> Bound:
+    """About the `worst_case_bound`, several times as quickly. It proves nothing, and serves to rank candidates."""
+    return _least_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice, is_estimate=True)
+
+
+def _least_bound(
+    event: Event, delta: Fraction, tolerance: float, enough: float, *, pairs_suffice: bool, is_estimate: bool
+) -> Bound:
+    """The least upper end that any method gives."""
     mu_squared = total_mu_squared(event)
     if mu_squared is not None:
         return _gaussian(mu_squared, delta) if mu_squared else Bound(0.0, 0.0, delta, Method.NOTHING_RELEASED)
@@ -99,7 +113,8 @@ def worst_case_bound(
         return plain
     readings = each_reading(event)
     if len(readings) > 1:
-        each = (worst_case_bound(one, delta, tolerance, enough, pairs_suffice=pairs_suffice) for one in readings)
+        bound_of = estimated_bound if is_estimate else worst_case_bound
+        each = (bound_of(one, delta, tolerance, enough, pairs_suffice=pairs_suffice) for one in readings)
         return max(each, key=_upper_end)
     match list(terms(event).items()):
         case [(Laplace(epsilon), 1)]:
@@ -107,7 +122,7 @@ def worst_case_bound(
     if is_renyi_only(event):
         return min(plain, renyi_bound(event, delta), key=_upper_end)
 
-    by_pairs = _loss_distribution(event, delta, tolerance, enough)
+    by_pairs = _loss_distribution(event, delta, tolerance, enough, is_estimate=is_estimate)
     best = min(plain, by_pairs, key=_upper_end)
     is_wide = by_pairs.upper > by_pairs.lower * (1 + tolerance)
     may_lose = math.isinf(by_pairs.upper) or (not pairs_suffice and (is_wide or renyi_may_beat_pair(event)))
@@ -185,13 +200,14 @@ def _basic(event: Event, delta: Fraction) -> Bound:
     return Bound(float_down(lower), float_up(high.epsilon), delta, method, (step,), lower, high.epsilon)
 
 
-def _loss_distribution(event: Event, delta: Fraction, tolerance: float, enough: float) -> Bound:
+def _loss_distribution(event: Event, delta: Fraction, tolerance: float, enough: float, *, is_estimate: bool) -> Bound:
     """The bracket of the event's dominating pairs, for δ > 0. It says nothing if a part has no pair."""
-    from dpconf.accounting.loss_distribution import event_bracket
+    from dpconf.accounting.loss_distribution import estimated_bracket, event_bracket
     from dpconf.accounting.pld.translate import NoPairError
 
+    bracket_of = estimated_bracket if is_estimate else event_bracket
     try:
-        (lower, upper), pairs = event_bracket(event, float(delta), tolerance, enough)
+        (lower, upper), pairs = bracket_of(event, float(delta), tolerance, enough)
     except NoPairError:
         return Bound(0.0, math.inf, delta, Method.LOSS_DISTRIBUTION)
     added: Inputs = {"losses": sum(count for _, count in pairs), "distinct laws": len(pairs)}

@@ -42,6 +42,12 @@ def event_bracket(event: Event, delta: float, tolerance: float, enough: float) -
     return found
 
 
+def estimated_bracket(event: Event, delta: float, tolerance: float, enough: float) -> EventBracket:
+    """About what `event_bracket` gives, from removing the unit alone, which nearly always loses more. It only steers."""
+    removing = Translator(delta, tolerance, delta_bounds=best_of.delta_bounds).removing(event)
+    return EventBracket(compose.estimate(removing, delta, tolerance, enough), removing)
+
+
 def _bracket(event: Event, delta: float, tolerance: float, enough: float) -> EventBracket:
     found = Bracket()
     for fineness in _FINENESSES:

@@ -7,9 +7,9 @@ from fractions import Fraction
 from functools import cache
 from itertools import compress
 
-from dpconf.accounting.accountant import TOLERANCE, checkable_bound
+from dpconf.accounting.accountant import TOLERANCE, estimated_bound
 from dpconf.accounting.bound import Bound, Method
-from dpconf.accounting.calibrate import ROUGH
+from dpconf.accounting.calibrate import ROUGH, Accountant
 from dpconf.accounting.guess import STEEPEST, slope_at
 from dpconf.accounting.search import OutOfRangeError, Probe, least_passing, log_ratio
 from dpconf.config.channel import Channel, Noise
@@ -106,24 +106,30 @@ class PlanSearch:
         self._constrained |= any(leaf.target or leaf.is_declared or leaf.kind.has_fixed_noise for leaf in plan.leaves)
         self._trials_left = min(_EFFORT // max(self._channels, 1), _MOST_TRIALS)
         self._ranking = RANKING if self._open > 1 else TOLERANCE
+        #: Where noise is shared out, the winner is calibrated again in any case, so estimates can rank.
+        self._ranking_goal = goal
+        if self._open > 1 and isinstance(goal, BudgetGoal):
+            self._ranking_goal = replace(goal, account=estimated_bound)
         #: How ln ε changed with ln level for the latest challenger.
         self._slope: float | None = None
 
     def _plans(self, trial: Candidate) -> _PlanAt:
         return cache(Allocation(trial.open_plan, self._key_delta, trial.power, trial.biases).plan_at)
 
-    def _run(self, trial: Candidate, tolerance: float, event_of: Callable[[Plan], Event]) -> Candidate:
+    def _run(
+        self, trial: Candidate, goal: Goal | None, tolerance: float, event_of: Callable[[Plan], Event]
+    ) -> Candidate:
         plan_at = self._plans(trial)
         least = plan_at(POSITIVE.largest)
-        if self._goal is None or (self._constrained and not self._goal.is_met(event_of(least))):
+        if goal is None or (self._constrained and not goal.is_met(event_of(least))):
             needed = self._limit.proved(event_of(least), tolerance).upper
             return replace(trial, solved=least, score=(max(needed, 1e-300), 0.0))
         if not self._open:
             return replace(trial, solved=least, score=(0.0, weighted_error(least)))
-        return _calibrated(trial, self._goal, plan_at, tolerance, event_of)
+        return _calibrated(trial, goal, plan_at, tolerance, event_of)
 
     def _ranked(self, trial: Candidate) -> Candidate:
-        return self._run(trial, self._ranking, sketched_event)
+        return self._run(trial, self._ranking_goal, self._ranking, sketched_event)
 
     def _challenger(self, trial: Candidate, error: float, goal: BudgetGoal) -> Candidate | None:
         """The trial once run, unless it overspends even with this much error. Most do, which one bound shows."""
@@ -160,16 +166,16 @@ class PlanSearch:
 
     def _goal_near(self, solved: Plan) -> Goal | None:
         """The goal for ranking plans like this one: without Rényi DP, if that loses here."""
-        goal = self._goal
+        goal = self._ranking_goal
         if not isinstance(goal, BudgetGoal):
             return goal
         bound = goal.account(sketched_event(solved), goal.delta, self._ranking, 0.0)
-        return replace(goal, account=_by_pairs) if bound.found_by is Method.LOSS_DISTRIBUTION else goal
+        return replace(goal, account=_by_pairs(goal.account)) if bound.found_by is Method.LOSS_DISTRIBUTION else goal
 
     def _starts(self) -> Iterator[Candidate]:
         best_mixed = math.inf
         least_error = math.inf
-        goal = self._goal
+        goal = self._ranking_goal
         for number, pure in enumerate(assignments(self._plan, self._delta)):
             plan = with_mechanisms(self._plan, pure)
             if not number:
@@ -224,7 +230,7 @@ class PlanSearch:
         knobs = self._knobs(best)
         if not (knobs and self._trials_left and best.solved):
             return best
-        goal = self._goal_near(best.solved) if best.level else self._goal
+        goal = self._goal_near(best.solved) if best.level else self._ranking_goal
         for stride in (4.0, 2.0):
             for knob in knobs:
                 raised = self._pushed(best, knob, stride, goal)
@@ -240,7 +246,7 @@ class PlanSearch:
         if not (self._thresholds and isinstance(goal, BudgetGoal)):
             return False
         short = _WELL_SHORT * float(goal.epsilon)
-        is_short = goal.account(sketched_event(solved), goal.delta, self._ranking, short).upper <= short
+        is_short = estimated_bound(sketched_event(solved), goal.delta, self._ranking, short).upper <= short
         return is_short and goal.is_met(solved.event)
 
     def winner(self) -> Candidate:
@@ -274,16 +280,20 @@ class PlanSearch:
             final = _calibrated(best, self._goal, self._plans(best), TOLERANCE, _own_event)
             if not final.score[0]:
                 return final
-        return self._run(best, TOLERANCE, _own_event)
+        return self._run(best, self._goal, TOLERANCE, _own_event)
 
 
 def _own_event(plan: Plan) -> Event:
     return plan.event
 
 
-def _by_pairs(event: Event, delta: Fraction, tolerance: float, enough: float, *, pairs_suffice: bool = True) -> Bound:
+def _by_pairs(account: Accountant) -> Accountant:
     """For the neighbours of a candidate on which Rényi DP lost."""
-    return checkable_bound(event, delta, tolerance, enough, pairs_suffice=True)
+
+    def bound(event: Event, delta: Fraction, tolerance: float, enough: float, *, pairs_suffice: bool = True) -> Bound:
+        return account(event, delta, tolerance, enough, pairs_suffice=True)
+
+    return bound
 
 
 def _calibrated(

@@ -109,18 +109,18 @@ def _top_bound(stacks: list[Stack], delta: float) -> float:
     return max(top * (1 + _MARGIN) + math.log1p(-delta_left), 0.0)
 
 
-def _first_points(tolerance: float) -> int:
+def first_points(tolerance: float) -> int:
     """The points of the first graded grid."""
     if tolerance > _FINE_TOLERANCE:
         return int(np.clip(1 / tolerance, *_ROUGH_POINTS))
     return min(int(_GRADED_POINTS / math.sqrt(tolerance)), _MOST_GRADED_POINTS)
 
 
-def _graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout, tolerance: float) -> bool:
+def graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout, tolerance: float) -> bool:
     """An FFT's size grows with the root of the steps, and the number of graded products with their logarithm."""
     counts = np.concatenate([stack.counts for stack in stacks])
     products = 1.5 * math.log2(counts.max()) + 2 * len(counts)
-    graded_work = products * (_PRODUCT_OVERHEAD + _PRODUCT_WORK * _first_points(tolerance))
+    graded_work = products * (_PRODUCT_OVERHEAD + _PRODUCT_WORK * first_points(tolerance))
     lone = [stack.sketch for stack in stacks if stack.pairs[0].family is None]
     losses = cumulants.widest + sum(float(own.high - own.low) for own in lone)
     return graded_work < layout.size * min(len(counts), _FEW_TERMS) + _CELL_WORK * losses / layout.step
@@ -136,9 +136,9 @@ def _cheap_upper(
             return None
         upper = _moment_bound(stacks, layout.saddle, delta) if tolerance == _ROUGH_TOLERANCES[0] else math.inf
         if not upper * (1 + _MARGIN) <= limit:
-            if _graded_is_quicker(stacks, cumulants, layout, tolerance):
+            if graded_is_quicker(stacks, cumulants, layout, tolerance):
                 sketches = [sketch(pair, tails) for pair, _ in terms]
-                upper = graded_upper(terms, sketches, tails, delta, _first_points(tolerance))
+                upper = graded_upper(terms, sketches, tails, delta, first_points(tolerance))
             else:
                 upper = _by_fft(stacks, layout, delta, with_lower=False).bracket.upper
         upper = widen(Bracket(0.0, max(upper, 0.0))).upper
@@ -173,7 +173,7 @@ def _refine_by_fft(
         layout = choose_layout(cumulants, delta, tolerance, estimate, widest_step)
         if layout is None:
             break
-        if is_first and _graded_is_quicker(stacks, cumulants, layout, tolerance):
+        if is_first and graded_is_quicker(stacks, cumulants, layout, tolerance):
             return found, True
         readout = _by_fft(stacks, layout, delta)
         found = found.meet(widen(readout.bracket))
@@ -195,8 +195,8 @@ def _refine_graded(
     With δ near 1, ε lies far below the `mean` loss, which then sets the scale that the grids can resolve.
     """
     sketches = [sketch(pair, tails) for pair, _ in terms]
-    first_points = _first_points(tolerance)
-    points = first_points
+    coarsest = first_points(tolerance)
+    points = coarsest
     while True:
         width_before = found.upper - found.lower
         found = found.meet(widen(Bracket(0.0, graded_upper(terms, sketches, tails, delta, points))))
@@ -206,7 +206,7 @@ def _refine_graded(
         found = found.meet(widen(Bracket(readout.lower)))
         width = found.upper - found.lower
         is_resolved = width - readout.allowance <= tolerance * max(found.lower, mean if delta > 0.5 else 0) / 2
-        stalled = is_resolved or (points > first_points and width > _STALLED * width_before)
+        stalled = is_resolved or (points > coarsest and width > _STALLED * width_before)
         if _is_settled(found, tolerance, enough) or points == _MOST_GRADED_POINTS or stalled:
             return found
         by_the_grid = found._replace(lower=found.lower + readout.allowance)
@@ -259,6 +259,23 @@ def one_direction(
     if delta_left < doubt:  # at most 2·doubt is left, and perhaps nothing
         return Bracket(_finite_bracket(terms, 2 * doubt, tolerance, enough, rival=None).lower)
     return _finite_bracket(terms, delta_left, tolerance, enough, rival)
+
+
+@np.errstate(all="ignore")  # empty cells have log mass −∞ by design
+def estimate(terms: list[Term], delta: float, tolerance: float, enough: float) -> Bracket:
+    """About what `one_direction` gives. On graded grids it makes one pass, and guesses the lower end."""
+    delta_left = finite_delta(terms, delta)
+    if terms and delta_left > max(DOUBT * delta, _LEAST_DELTA):
+        tails = Tails.allowed(terms, delta_left)
+        stacks = stacks_of(terms, tails)
+        cumulants = cumulants_of(stacks)
+        layout = choose_layout(cumulants, delta_left, tolerance)
+        if cumulants.is_resolvable and (layout is None or graded_is_quicker(stacks, cumulants, layout, tolerance)):
+            sketches = [sketch(pair, tails) for pair, _ in terms]
+            upper = graded_upper(terms, sketches, tails, delta_left, first_points(tolerance))
+            if math.isfinite(upper):
+                return Bracket(upper / (1 + tolerance / 2), upper)
+    return one_direction(terms, delta, tolerance, enough)
 
 
 @np.errstate(all="ignore")  # empty cells have log mass −∞ by design

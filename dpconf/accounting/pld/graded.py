@@ -86,9 +86,14 @@ class _Level(NamedTuple):
 
 def _bulk(loss: Floats, mass: Floats) -> tuple[float, float]:
     """The median, and the mean distance from it: a scale that rare large losses do not inflate. It only steers."""
-    below = np.cumsum(mass)
-    median = float(loss[np.searchsorted(below, below[-1] / 2)])
+    below = mass.cumsum()
+    median = float(loss[below.searchsorted(below[-1] / 2)])
     return median, float(mass @ np.abs(loss - median) / below[-1])
+
+
+def _reach(law: FiniteLaw, centre: float) -> float:
+    """How far from the centre its farthest loss lies."""
+    return float(max(centre - law.loss[0], law.loss[-1] - centre))
 
 
 def _convolution(first: Floats, second: Floats) -> Floats:
@@ -134,7 +139,7 @@ def _split_onto(offset: Floats, mass: Floats, step: float) -> _Level:
     start = int(below[0])
     places = (below - start).astype(np.intp)
     raised = mass * upper_share(offset - below * step, step)
-    masses = np.bincount(places, mass - raised, places[-1] + 2).astype(float)
+    masses = np.asarray(np.bincount(places, mass - raised, places[-1] + 2), float)
     masses[1:] += np.bincount(places, raised)
     return _Level(start, masses[None])
 
@@ -147,7 +152,7 @@ def _merged_onto(offset: Floats, mass: Floats, step: float) -> _Level:
     excess = offset - nearest * step
     # Leaving an outcome out, or overstating Q, can only weaken the attack.
     p = np.where(excess > -_FARTHEST_MERGED, mass, 0.0)
-    q_scaled = p * np.exp(np.clip(-excess, -_FARTHEST_MERGED, _FARTHEST_MERGED))
+    q_scaled = p * np.exp(-np.minimum(np.maximum(excess, -_FARTHEST_MERGED), _FARTHEST_MERGED))
     return _Level(start, np.array([np.bincount(places, p), np.bincount(places, q_scaled)]))
 
 
@@ -214,8 +219,8 @@ class GradedComposer:
     def _product(self, first: FiniteLaw, second: FiniteLaw) -> FiniteLaw:
         """The law of the sum of two independent losses. Each two masses meet once, on the coarser of their levels."""
         first_centre, first_scale = _bulk(first.loss, first.mass)
-        second_centre, second_scale = _bulk(second.loss, second.mass)
-        reach = max(first.loss[-1] - first.loss[0], second.loss[-1] - second.loss[0])
+        second_centre, second_scale = (first_centre, first_scale) if second is first else _bulk(second.loss, second.mass)
+        reach = max(_reach(first, first_centre), _reach(second, second_centre))
         step = self._finest_step(max(first_scale, second_scale), reach)
         first_levels = self._levels(first, first_centre, step)
         second_levels = self._levels(second, second_centre, step)
@@ -240,10 +245,10 @@ class GradedComposer:
         """For each level outwards: the mass that first appears on it, and all the mass further in, moved onto it."""
         offset = law.loss - centre
         # The atoms from `inner_start` up to `inner_stop` are on the levels so far.
-        inner_start = inner_stop = int(np.searchsorted(offset, 0.0))
+        inner_start = inner_stop = int(offset.searchsorted(0.0))
         inner = None
         while True:
-            start, stop = map(int, np.searchsorted(offset, (-self.points * step, self.points * step)))
+            start, stop = offset.searchsorted((-self.points * step, self.points * step)).tolist()
             ring = np.concatenate((np.arange(start, inner_start), np.arange(inner_stop, stop)))
             new = self._onto_level(offset[ring], law.mass[ring], step)
             yield new, inner
@@ -262,12 +267,12 @@ class GradedComposer:
         if level is None:
             return None
         offset, mass = self._atoms(level, step)
-        order = np.argsort(offset, kind="stable")
+        order = slice(None) if self.dominating else offset.argsort(kind="stable")  # merged losses lie off the grid
         return self._onto_level(offset[order], mass[order], step * _RATIO)
 
     def _atoms(self, level: _Level, step: float) -> tuple[Floats, Floats]:
         """A level's losses less the centre, and their masses under P. A merged outcome has the loss ln(P/Q)."""
-        offset = step * (level.start + np.arange(level.masses.shape[1], dtype=float))
+        offset = step * np.arange(level.start, level.stop, dtype=float)
         if self.dominating:
             return offset, level.masses[0]
         p, q_scaled = level.masses
@@ -280,16 +285,14 @@ class GradedComposer:
         A dominating law raises its low tail to the lowest loss that is kept, and its high tail to infinite loss. The
         other kind leaves both out.
         """
-        order = np.argsort(loss, kind="stable")
+        order = loss.argsort(kind="stable")
         order = order[mass[order] > 0]
         loss = loss[order]
         mass = mass[order]
-        from_bottom = np.cumsum(mass)
-        from_top = np.cumsum(mass[::-1])
-        low_count = min(int(np.searchsorted(from_bottom, self.tails.low * steps / _TRIMMINGS)), len(mass) - 1)
-        high_count = min(
-            int(np.searchsorted(from_top, self.tails.high * steps / _TRIMMINGS)), len(mass) - 1 - low_count
-        )
+        from_bottom = mass.cumsum()
+        from_top = mass[::-1].cumsum()
+        low_count = min(int(from_bottom.searchsorted(self.tails.low * steps / _TRIMMINGS)), len(mass) - 1)
+        high_count = min(int(from_top.searchsorted(self.tails.high * steps / _TRIMMINGS)), len(mass) - 1 - low_count)
         if self.dominating:
             mass[low_count] = from_bottom[low_count]
             infinite += from_top[high_count - 1] if high_count else 0.0

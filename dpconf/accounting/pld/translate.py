@@ -128,6 +128,11 @@ class Translator:
         """The pairs to compose when the unit is removed, and when it is added. Raises `NoPairError`."""
         return self._terms(event, adding=False), self._terms(event, adding=True)
 
+    @np.errstate(all="ignore")  # empty cells have log mass −∞ by design
+    def removing(self, event: Event) -> list[Term]:
+        """The first of `directions` alone."""
+        return self._terms(event, adding=False)
+
     def single(self, event: Event, adding: bool) -> Pair:
         """One pair for the whole event. A composition is tabulated. Raises `NoPairError`."""
         counts = terms(event)
