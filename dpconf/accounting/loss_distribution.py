@@ -62,6 +62,7 @@ def _bracket(event: Event, delta: float, tolerance: float, enough: float) -> Eve
         weaker = Translator(delta, tolerance, dominating=False, fineness=fineness).directions(event)
         below = compose.bracket(*weaker, delta, tolerance / 2)
         found = found.meet(Bracket(below.lower, above.upper))
-        if found.within(tolerance) or found.upper <= enough:
+        are_tables_fine = Bracket(below.upper, above.upper).within(tolerance / 4)
+        if found.within(tolerance) or found.upper <= enough or are_tables_fine:
             break
     return EventBracket(found, removing)

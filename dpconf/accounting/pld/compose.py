@@ -169,10 +169,12 @@ def _refine_by_fft(
     may_give_up = is_first and sum(len(stack.pairs) for stack in stacks) <= _FEW_TERMS
     estimate = None if is_first else max(found.lower, found.upper / 2)
     widest_step = math.inf
+    tried: list[Layout] = []
     for _ in range(_MOST_LAYOUTS):
         layout = choose_layout(cumulants, delta, tolerance, estimate, widest_step)
-        if layout is None:
+        if layout is None or layout in tried:
             break
+        tried.append(layout)
         if is_first and graded_is_quicker(stacks, cumulants, layout, tolerance):
             return found, True
         readout = _by_fft(stacks, layout, delta)
@@ -205,8 +207,11 @@ def _refine_graded(
         readout = graded_lower(terms, sketches, tails, delta, points)
         found = found.meet(widen(Bracket(readout.lower)))
         width = found.upper - found.lower
-        is_resolved = width - readout.allowance <= tolerance * max(found.lower, mean if delta > 0.5 else 0) / 2
-        stalled = is_resolved or (points > coarsest and width > _STALLED * width_before)
+        allowed_width = tolerance * max(found.lower, mean if delta > 0.5 else 0)
+        if readout.allowance < allowed_width:  # the grid leaves room for it
+            allowed_width /= 2
+        is_resolved = width - readout.allowance <= allowed_width
+        stalled = is_resolved or math.isinf(width) or (points > coarsest and width > _STALLED * width_before)
         if _is_settled(found, tolerance, enough) or points == _MOST_GRADED_POINTS or stalled:
             return found
         by_the_grid = found._replace(lower=found.lower + readout.allowance)

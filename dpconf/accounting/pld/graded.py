@@ -41,9 +41,10 @@ _LEAST_MASS = 1e-290
 #: Arrays of this length or more are convolved in blocks of this many.
 _LEAST_BLOCKED = 1500
 _BLOCK = 64
-#: Among more terms than this, a product that holds little of the whole gets fewer points, down to this many.
-_FEW_TERMS = 8
+#: A product that holds little of the whole gets fewer points: down to so many, or so many among more terms than this.
+_AMPLE_POINTS = 1000
 _LEAST_POINTS = 100
+_FEW_TERMS = 8
 
 
 class FiniteLaw(NamedTuple):
@@ -170,13 +171,12 @@ class GradedComposer:
         counts = [count for _, count in terms]
         variances = [_bulk(sketch.atoms.loss, np.exp(sketch.atoms.log_mass))[1] ** 2 for sketch in sketches]
         whole = float(np.dot(counts, variances))
+        least = _AMPLE_POINTS if len(terms) <= _FEW_TERMS else max(self.points / len(terms) ** 0.25, _LEAST_POINTS)
 
-        def composer_for(variance: float) -> GradedComposer:
+        def composer_for(variance: float, least: float = least) -> GradedComposer:
             """Error goes with variance/points² and work with points², which this balances. It only steers."""
-            if len(terms) <= _FEW_TERMS or not whole:
-                return self
-            share = min(max(variance / whole, 1 / len(terms)), 1)
-            return replace(self, points=max(int(self.points * share**0.25), min(self.points, _LEAST_POINTS)))
+            share = variance / whole if whole else 1
+            return replace(self, points=min(int(max(self.points * share**0.25, least)), self.points))
 
         ages = itertools.count()
         powers = [
@@ -191,7 +191,9 @@ class GradedComposer:
             times, rest = divmod(most.times, second.times)
             variance = times * most.variance + second.variance
             composer = composer_for(second.times * variance)
-            law = composer._product(composer._power(most.law, times), second.law)
+            for_power = composer_for(second.times * times * most.variance, min(composer.points, _AMPLE_POINTS))
+            power = for_power._power(most.law, times)
+            law = composer._product(power, second.law)
             heapq.heappush(powers, _Power(-second.times, next(ages), law, variance))
             if rest:
                 heapq.heappush(powers, most._replace(negated_times=-rest))
