@@ -24,7 +24,7 @@ _MOMENT_ERROR = 1e-12
 #: When less than this share of δ is left for finite losses, rounding leaves the remainder in doubt.
 DOUBT = 1e-7
 #: Below this δ, the masses that decide it would underflow.
-_LEAST_DELTA = 1e-240
+LEAST_DELTA = 1e-240
 #: The tolerances at which an upper end alone is tried.
 _ROUGH_TOLERANCES = (0.03, 0.004)
 #: Where `enough` is this many deviations above the mean loss, Chernoff's bound is tried before any grid.
@@ -259,7 +259,7 @@ def one_direction(
     doubt = DOUBT * delta
     if delta_left < -doubt:
         return Bracket(math.inf, math.inf)
-    if delta < _LEAST_DELTA:
+    if delta < LEAST_DELTA:
         return Bracket()
     if delta_left < doubt:  # at most 2·doubt is left, and perhaps nothing
         return Bracket(_finite_bracket(terms, 2 * doubt, tolerance, enough, rival=None).lower)
@@ -270,7 +270,7 @@ def one_direction(
 def estimate(terms: list[Term], delta: float, tolerance: float, enough: float) -> Bracket:
     """About what `one_direction` gives. On graded grids it makes one pass, and guesses the lower end."""
     delta_left = finite_delta(terms, delta)
-    if terms and delta_left > max(DOUBT * delta, _LEAST_DELTA):
+    if terms and delta_left > max(DOUBT * delta, LEAST_DELTA):
         tails = Tails.allowed(terms, delta_left)
         stacks = stacks_of(terms, tails)
         cumulants = cumulants_of(stacks)

@@ -193,7 +193,7 @@ class GradedComposer:
             composer = composer_for(second.times * variance)
             for_power = composer_for(second.times * times * most.variance, min(composer.points, _AMPLE_POINTS))
             power = for_power._power(most.law, times)
-            law = composer._product(power, second.law)
+            law = composer.product(power, second.law)
             heapq.heappush(powers, _Power(-second.times, next(ages), law, variance))
             if rest:
                 heapq.heappush(powers, most._replace(negated_times=-rest))
@@ -213,15 +213,17 @@ class GradedComposer:
         """The law composed with itself, by squaring and multiplying."""
         power = law
         for bit in f"{count:b}"[1:]:
-            power = self._product(power, power)
+            power = self.product(power, power)
             if bit == "1":
-                power = self._product(power, law)
+                power = self.product(power, law)
         return power
 
-    def _product(self, first: FiniteLaw, second: FiniteLaw) -> FiniteLaw:
+    def product(self, first: FiniteLaw, second: FiniteLaw) -> FiniteLaw:
         """The law of the sum of two independent losses. Each two masses meet once, on the coarser of their levels."""
         first_centre, first_scale = _bulk(first.loss, first.mass)
-        second_centre, second_scale = (first_centre, first_scale) if second is first else _bulk(second.loss, second.mass)
+        second_centre, second_scale = (
+            (first_centre, first_scale) if second is first else _bulk(second.loss, second.mass)
+        )
         reach = max(_reach(first, first_centre), _reach(second, second_centre))
         step = self._finest_step(max(first_scale, second_scale), reach)
         first_levels = self._levels(first, first_centre, step)
@@ -327,19 +329,27 @@ def _mass_slack(law: FiniteLaw) -> float:
     return math.exp(min(_MASS_ERROR * law.steps, 100))
 
 
-def graded_upper(terms: list[Term], sketches: list[Sketch], tails: Tails, delta: float, points: int) -> float:
-    """An upper end on the ε of the terms' finite losses, with rounding charged."""
-    high = GradedComposer(True, points, tails).compose(terms, sketches)
+def upper_end(high: FiniteLaw, delta: float) -> float:
+    """An upper end on the ε of the finite losses that this law dominates, with rounding charged."""
     delta_left = delta / _mass_slack(high) - high.infinite
     upper = least_epsilon(high.loss, high.mass, high.mass, delta_left) if delta_left > 0 else math.inf
     return upper + _LOSS_ERROR * high.steps if upper else 0.0
 
 
-def graded_lower(terms: list[Term], sketches: list[Sketch], tails: Tails, delta: float, points: int) -> GradedReadout:
-    """A lower end on the same, with rounding charged."""
-    low = GradedComposer(False, points, tails).compose(terms, sketches)
+def lower_end(low: FiniteLaw, delta: float) -> GradedReadout:
+    """A lower end on the ε of the finite losses that dominate this law, with rounding charged."""
     mass_slack = _mass_slack(low)
     loss_slack = _LOSS_ERROR * low.steps
     lower = least_epsilon(low.loss, low.mass, low.mass, delta * mass_slack)
     allowance = least_epsilon(low.loss, low.mass, low.mass, delta / mass_slack) - lower + 2 * loss_slack
     return GradedReadout(max(0.0, lower - loss_slack), allowance)
+
+
+def graded_upper(terms: list[Term], sketches: list[Sketch], tails: Tails, delta: float, points: int) -> float:
+    """The `upper_end` of the terms."""
+    return upper_end(GradedComposer(True, points, tails).compose(terms, sketches), delta)
+
+
+def graded_lower(terms: list[Term], sketches: list[Sketch], tails: Tails, delta: float, points: int) -> GradedReadout:
+    """Their `lower_end`."""
+    return lower_end(GradedComposer(False, points, tails).compose(terms, sketches), delta)

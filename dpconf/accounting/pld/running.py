@@ -1,20 +1,34 @@
-"""ε after every stage of a composition, reusing the spectrum of the stages before it.
+"""ε after every stage of a composition, reusing the work on the stages before it.
 
-Each bracket comes from `tilted` or `compose`, for the stages up to that one, or from this: a prefix of a composition is
-a post-processing of the whole, so a later upper end holds for it too. The rest chooses what to compute.
+Each bracket comes from `tilted`, `graded` or `compose`, for the stages up to that one, or from this: a prefix of a
+composition is a post-processing of the whole, so a later upper end holds for it too. The rest chooses what to compute.
 """
 
+import math
 from collections import Counter, deque
-from functools import lru_cache
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dpconf.accounting.bound import Bracket
-from dpconf.accounting.pld.compose import DOUBT, cumulants_of, finite_delta, one_direction, widen
+from dpconf.accounting.pld.compose import (
+    DOUBT,
+    LEAST_DELTA,
+    cumulants_of,
+    finite_delta,
+    first_points,
+    graded_is_quicker,
+    one_direction,
+    widen,
+)
 from dpconf.accounting.pld.discretise import Tails
+from dpconf.accounting.pld.graded import FiniteLaw, GradedComposer, lower_end, upper_end
 from dpconf.accounting.pld.layout import Layout, choose_layout
 from dpconf.accounting.pld.pairs import Pair, Term
+from dpconf.accounting.pld.sketch import sketch
 from dpconf.accounting.pld.stacks import stacks_of
 from dpconf.accounting.pld.tilted import Factor, TiltedComposition
 
@@ -28,6 +42,8 @@ _ROUGH_TOLERANCES = (0.03, 0.005)
 _TOLERANCE_SHARE = 0.8
 #: A stage's ε is first sought above this share of the next stage's.
 _NEAR = 0.85
+#: Joining more stages than this on graded grids takes more points, since each product adds to the error.
+_FEW_PRODUCTS = 10
 
 
 class _Prefix(NamedTuple):
@@ -46,6 +62,15 @@ def _merge(stages: list[list[Term]]) -> list[Term]:
     return list(total.items())
 
 
+def _deltas_left(stages: list[list[Term]], delta: float) -> Iterator[float]:
+    """After each stage, what is left of δ for the finite losses; 0 where that is in doubt."""
+    revealing = Counter[Pair]()
+    for stage in stages:
+        revealing.update({pair: count for pair, count in stage if pair.p_only})
+        delta_left = finite_delta(list(revealing.items()), delta)
+        yield delta_left if delta_left > DOUBT * delta else 0.0
+
+
 class _RunningBrackets:
     """One direction's bracket after each stage. A stage is open until that is narrow, or is down to `enough`."""
 
@@ -58,12 +83,18 @@ class _RunningBrackets:
         self._tails = Tails.allowed(everything, max(finite_delta(everything, delta), DOUBT * delta))
         whole = dict(everything)
         self._stacks = {stage: stacks_of(list(stage), self._tails, whole) for stage in set(map(tuple, stages))}
+        self._deltas_left = list(_deltas_left(stages, delta))
         empty = next(number for number, stage in enumerate(stages) if stage)
+        #: The stages whose bracket is wide only by its allowance for rounding.
+        self._resolved: set[int] = set()
         self._found = [Bracket(0, 0)] * empty + [Bracket()] * (len(stages) - empty)
 
     def refined(self, *, rough_first: bool) -> list[Bracket]:
         """The brackets, from the last stage backwards. With `rough_first`, upper ends alone are tried first."""
         last = self._last_open(before=len(self._stages))
+        if last >= 0 and self._suits_graded_grids(last):
+            self._by_graded_grids(last)
+            last = self._last_open(before=last + 1)
         for _ in range(_MOST_ROUNDS):
             if last < 0:
                 break
@@ -81,13 +112,53 @@ class _RunningBrackets:
 
     def _is_open(self, stage: int) -> bool:
         found = self._found[stage]
-        return not found.within(self._tolerance) and found.upper > self._enough[stage]
+        is_settled = found.within(self._tolerance) or found.upper <= self._enough[stage]
+        return not (is_settled or stage in self._resolved)
 
     def _last_open(self, before: int) -> int:
         return max(filter(self._is_open, range(before)), default=-1)
 
     def _narrow(self, stage: int, bracket: Bracket) -> None:
         self._found[stage] = self._found[stage].meet(bracket)
+
+    def _suits_graded_grids(self, last: int) -> bool:
+        stacks = stacks_of(_merge(self._stages[: last + 1]), self._tails)
+        cumulants = cumulants_of(stacks)
+        if not cumulants.is_resolvable or self._delta < LEAST_DELTA:
+            return False
+        layout = choose_layout(cumulants, self._delta, self._tolerance * _TOLERANCE_SHARE)
+        return layout is None or graded_is_quicker(stacks, cumulants, layout, self._tolerance)
+
+    def _graded_laws(self, last: int, *, dominating: bool) -> Iterator[tuple[int, FiniteLaw]]:
+        """Each open stage up to the last, with the law so far. Its losses can be told apart in floating point."""
+        points = first_points(self._tolerance)
+        within_stage = GradedComposer(dominating, points, self._tails)
+        between_stages = replace(within_stage, points=int(points * math.sqrt(max(last / _FEW_PRODUCTS, 1))))
+
+        @cache
+        def law_of(stage: tuple[Term, ...]) -> FiniteLaw:
+            return within_stage.compose(list(stage), [sketch(pair, self._tails) for pair, _ in stage])
+
+        so_far = None
+        is_resolvable = False
+        for number, stage in enumerate(map(tuple, self._stages[: last + 1])):
+            if stage:
+                so_far = law_of(stage) if so_far is None else between_stages.product(so_far, law_of(stage))
+                is_resolvable = is_resolvable or cumulants_of(self._stacks[stage]).is_resolvable
+            if so_far and is_resolvable and self._is_open(number):
+                yield number, so_far
+
+    def _by_graded_grids(self, last: int) -> None:
+        """One pass for the upper ends, and one for the lower ends of the stages that are then still open."""
+        for stage, law in self._graded_laws(last, dominating=True):
+            if delta_left := self._deltas_left[stage]:
+                self._narrow(stage, widen(Bracket(0.0, upper_end(law, delta_left))))
+        for stage, law in self._graded_laws(self._last_open(before=last + 1), dominating=False):
+            if delta_left := self._deltas_left[stage]:
+                lower, allowance = lower_end(law, delta_left)
+                self._narrow(stage, widen(Bracket(lower)))
+                if Bracket(lower + allowance, self._found[stage].upper).within(self._tolerance):
+                    self._resolved.add(stage)
 
     def _prefixes(self, layout: Layout, last: int, *, with_lower: bool) -> deque[_Prefix]:
         """The compositions up to the latest open stages, as many as fit in memory."""
@@ -98,7 +169,6 @@ class _RunningBrackets:
             return [factor for stack in self._stacks[stage] for factor in composition.factors(stack)]
 
         prefixes = deque[_Prefix]()
-        revealing: list[Term] = []
         for number, stage in enumerate(self._stages[: last + 1]):
             if len(stage) == 1:  # a long run is the same stage over and over
                 for factor in factors_of(tuple(stage)):
@@ -106,11 +176,7 @@ class _RunningBrackets:
             else:
                 for stack in self._stacks[tuple(stage)]:
                     composition.add(stack)
-            revealing += [(pair, count) for pair, count in stage if pair.p_only]
-            if not self._is_open(number):
-                continue
-            delta_left = finite_delta(revealing, self._delta)
-            if delta_left > DOUBT * self._delta:
+            if self._is_open(number) and (delta_left := self._deltas_left[number]):
                 prefixes.append(_Prefix(number, composition.copy(), delta_left))
                 while len(prefixes) > max(_MOST_KEPT // composition.width, 1):
                     prefixes.popleft()
