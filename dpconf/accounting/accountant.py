@@ -5,6 +5,7 @@ tightness alone. NumPy and SciPy load only when no closed form applies.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -20,7 +21,8 @@ from dpconf.accounting.methods import (
     renyi_may_beat_pair,
 )
 from dpconf.accounting.readings import each_reading
-from dpconf.accounting.thinning import thinned
+from dpconf.accounting.schedules import with_merged_stages
+from dpconf.accounting.thinning import size_of, thinned
 from dpconf.core.algebra import basic
 from dpconf.core.algebra.concentrated import total_mu_squared
 from dpconf.core.derivation import Derivation, Figure, Inputs, Root
@@ -39,6 +41,8 @@ _POISSON_WIDENING = 10
 _POISSON_TOLERANCE = 0.01
 #: A thinned event's ε is taken to be at most this many times the whole one's.
 _THINNING_ERROR = 1.03
+#: A claim that holds gets its lower end in one pass, if what is attained has more parts than this.
+_MANY_PARTS = 400
 #: Relative allowance for a few operations in floating point.
 _ROUNDING = Fraction(1, 10**15)
 
@@ -53,27 +57,35 @@ def epsilon_bound(event: Event, delta: Fraction, tolerance: float = TOLERANCE) -
 
 def bound_for_claim(event: Event, epsilon: Fraction, delta: Fraction) -> Bound:
     """Like `epsilon_bound`, refined for as long as that might settle the claim."""
-    bound = epsilon_bound(event, delta)
-    for tolerance in _REFINED_TOLERANCES:
+    for tolerance in (TOLERANCE, *_REFINED_TOLERANCES):
+        merged = with_merged_stages(event, tolerance)
+        bound = worst_case_bound(merged, delta, tolerance)
+        if merged is not event:
+            bound = replace(bound, derivation=(Derivation(theorems.MERGED_STAGES, {}, None), *bound.derivation))
+        bound = with_attained_lower(bound, merged, tolerance, in_one_pass=bound.proves(epsilon))
         is_settled = bound.proves(epsilon) or bound.refutes(epsilon)
         distance = min(abs(bound.upper - epsilon), abs(bound.lower - epsilon))
         if is_settled or distance > 2 * TOLERANCE * epsilon:  # refining moves neither end that far
             break
-        bound = epsilon_bound(event, delta, tolerance)
     return bound
 
 
-def with_attained_lower(bound: Bound, event: Event, tolerance: float = TOLERANCE) -> Bound:
-    """Replace the lower end of a `worst_case_bound` by a loss that really occurs."""
+def with_attained_lower(
+    bound: Bound, event: Event, tolerance: float = TOLERANCE, *, in_one_pass: bool = False
+) -> Bound:
+    """Replace the lower end of a `worst_case_bound` by a loss that really occurs.
+
+    Where no verdict hangs on it, an event of many parts may get it `in_one_pass`, without refining.
+    """
     if is_exact(event):
         return bound
     if has_poisson_tries(event):
         tolerance = min(_POISSON_WIDENING * tolerance, max(tolerance, _POISSON_TOLERANCE))
     # These events are exact, so their lower ends are attained.
     real, *others = attained_options(event)
-    best = worst_case_bound(real, bound.delta, tolerance)
+    best = _of_attained(real, bound.delta, tolerance, 0.0, in_one_pass=in_one_pass)
     for other in others:
-        rival = worst_case_bound(other, bound.delta, tolerance, enough=best.lower)
+        rival = _of_attained(other, bound.delta, tolerance, best.lower, in_one_pass=in_one_pass)
         if rival.lower > best.lower:
             real, best = other, rival
     steps = [step for step in bound.derivation if step.theorem != theorems.THRESHOLD_ATTACK]
@@ -81,6 +93,18 @@ def with_attained_lower(bound: Bound, event: Event, tolerance: float = TOLERANCE
         steps.append(Derivation(theorems.ATTAINED_CASE, {}, real))
         steps.append(_attack(best.lower, bound.delta))
     return replace(bound, lower=best.lower, exact_lower=best.exact_lower, derivation=tuple(steps))
+
+
+def _of_attained(real: Event, delta: Fraction, tolerance: float, enough: float, *, in_one_pass: bool) -> Bound:
+    """A bound on an exact event, of which only the lower end is wanted."""
+    if in_one_pass and delta and size_of(real) > _MANY_PARTS and total_mu_squared(real) is None:
+        from dpconf.accounting.loss_distribution import attained_lower
+        from dpconf.accounting.pld.translate import NoPairError
+
+        with suppress(NoPairError):
+            lower = attained_lower(real, float(delta), tolerance, enough)
+            return Bound(lower, math.inf, delta, Method.LOSS_DISTRIBUTION)
+    return worst_case_bound(real, delta, tolerance, enough)
 
 
 def worst_case_bound(
@@ -92,6 +116,14 @@ def worst_case_bound(
     end, and is 0 where that is not known. A search that has seen Rényi DP lose says that `pairs_suffice`.
     """
     return _least_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice, is_estimate=False)
+
+
+def merged_bound(
+    event: Event, delta: Fraction, tolerance: float = TOLERANCE, enough: float = 0.0, *, pairs_suffice: bool = False
+) -> Bound:
+    """A `worst_case_bound` with the stages of noise schedules merged. Its lower end is not attained."""
+    merged = with_merged_stages(event, tolerance)
+    return worst_case_bound(merged, delta, tolerance, enough, pairs_suffice=pairs_suffice)
 
 
 def estimated_bound(
@@ -134,8 +166,8 @@ def _least_bound(
 def checkable_bound(
     event: Event, delta: Fraction, tolerance: float = TOLERANCE, enough: float = 0.0, *, pairs_suffice: bool = False
 ) -> Bound:
-    """A `worst_case_bound` with room for an independent numerical method to prove it too."""
-    bound = worst_case_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice)
+    """A `merged_bound` with room for an independent numerical method to prove it too."""
+    bound = merged_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice)
     if bound.is_closed_form:
         return bound
     roomy = replace(bound, upper=bound.upper * (1 + CHECKING_MARGIN))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dpconf.accounting import best_of
 from dpconf.accounting.attained import is_exact
 from dpconf.accounting.bound import Bracket
-from dpconf.accounting.pld import compose
+from dpconf.accounting.pld import compose, one_pass
 from dpconf.accounting.pld.pairs import Term
 from dpconf.accounting.pld.translate import Translator
 from dpconf.core.events import Event
@@ -45,7 +45,13 @@ def event_bracket(event: Event, delta: float, tolerance: float, enough: float) -
 def estimated_bracket(event: Event, delta: float, tolerance: float, enough: float) -> EventBracket:
     """About what `event_bracket` gives, from removing the unit alone, which nearly always loses more. It only steers."""
     removing = Translator(delta, tolerance, delta_bounds=best_of.delta_bounds).removing(event)
-    return EventBracket(compose.estimate(removing, delta, tolerance, enough), removing)
+    return EventBracket(one_pass.estimate(removing, delta, tolerance, enough), removing)
+
+
+def attained_lower(event: Event, delta: float, tolerance: float, enough: float) -> float:
+    """A lower end for an event that `is_exact`, from removing the unit alone. Raises `NoPairError`."""
+    removing = Translator(delta, tolerance, dominating=False).removing(event)
+    return one_pass.lower_alone(removing, delta, tolerance / 2, enough)
 
 
 def _bracket(event: Event, delta: float, tolerance: float, enough: float) -> EventBracket:

@@ -39,6 +39,10 @@ class LossLimit(ABC):
     def proved(self, event: Event, tolerance: float = TOLERANCE) -> Bound:
         """The same, for callers that need only the upper end."""
 
+    def estimated(self, event: Event, tolerance: float) -> float:
+        """About that upper end. It only steers."""
+        return self.proved(event, tolerance).upper
+
     @abstractmethod
     def checkable(self, event: Event) -> Bound:
         """An upper end that the exact checker can prove too."""
@@ -107,7 +111,10 @@ class EpsilonLimit(LossLimit):
         return accountant.bound_for_claim(event, self.value, self.delta)
 
     def proved(self, event: Event, tolerance: float = TOLERANCE) -> Bound:
-        return accountant.worst_case_bound(event, self.delta, tolerance)
+        return accountant.merged_bound(event, self.delta, tolerance)
+
+    def estimated(self, event: Event, tolerance: float) -> float:
+        return accountant.estimated_bound(event, self.delta, tolerance).upper
 
     def checkable(self, event: Event) -> Bound:
         return accountant.checkable_bound(event, self.delta)

@@ -10,9 +10,9 @@ from fractions import Fraction
 import numpy as np
 
 from dpconf.accounting import best_of, renyi
-from dpconf.accounting.banding import FINE_DIGITS, banded
 from dpconf.accounting.pld.translate import NoPairError
 from dpconf.accounting.profile import LARGEST_EPSILON, profile_of
+from dpconf.accounting.schedules import with_merged_stages
 from dpconf.core.algebra import basic
 from dpconf.core.events import Event
 from dpconf.support.arrays import Floats
@@ -21,6 +21,8 @@ from dpconf.support.arrays import Floats
 _FLOOR = 1e-9
 #: How many ε are read. It affects tightness alone.
 _EPSILON_COUNT = 1000
+#: So does the tolerance at which the stages of a noise schedule are merged.
+_MERGING_TOLERANCE = 4e-3
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _by_renyi(event: Event, pure: basic.Guarantee | None) -> Curve:
 @np.errstate(all="ignore")  # empty cells have log mass −∞ by design
 def privacy_curve(event: Event) -> Curve:
     """Guarantees that the event satisfies, over the whole range of ε. A δ that is not a number becomes 1."""
-    event = banded(event, FINE_DIGITS)
+    event = with_merged_stages(event, _MERGING_TOLERANCE)
     pure = basic.guarantee(event)
     try:
         curve = _by_profile(event, pure)

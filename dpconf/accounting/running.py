@@ -12,6 +12,7 @@ from dpconf.accounting.accountant import TOLERANCE, epsilon_bound
 from dpconf.accounting.attained import is_exact
 from dpconf.accounting.bound import Bound, Bracket, Method
 from dpconf.accounting.methods import has_renyi_only_part, renyi_may_beat_pair
+from dpconf.accounting.schedules import with_merged_stages
 from dpconf.core.algebra import basic
 from dpconf.core.algebra.concentrated import total_mu_squared
 from dpconf.core.events import Event, composed, repeated, terms
@@ -73,6 +74,7 @@ def _numerical_uppers(stages: Sequence[Event], delta: Fraction) -> list[float]:
     """Upper ends by the loss distribution, or by Rényi DP where that is less."""
     from dpconf.accounting import renyi
 
+    stages = [with_merged_stages(stage, _UPPER_TOLERANCE) for stage in stages]
     brackets, _ = _by_loss_distribution(stages, delta, _UPPER_TOLERANCE)
     uppers = [bracket.upper for bracket in brackets]
     if math.isinf(uppers[-1]) or any(map(renyi_may_beat_pair, stages)):

@@ -39,6 +39,13 @@ DOMINATING_COMPOSITION = Theorem(
     f"{ZHU}, Theorem 10",
     (checked("Adding the unit and removing it are both computed, and the worse is reported."),),
 )
+MERGED_STAGES = Theorem(
+    "merged-stages",
+    "Merging the stages of a noise schedule",
+    "Steps that differ only in their Gaussian noise, with μ from a to b, are together dominated by as many equal tosses "
+    "of a public coin between the steps at a and at b. Its chance is worked out from the steps' μ.",
+    DERIVED,
+)
 CONNECT_THE_DOTS = Theorem(
     "connect-the-dots",
     "Upper bound on a grid",

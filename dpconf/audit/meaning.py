@@ -5,11 +5,12 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-from dpconf.accounting.accountant import worst_case_bound
-from dpconf.accounting.banding import COARSE_DIGITS, banded
+from dpconf.accounting.accountant import merged_bound
 from dpconf.accounting.bound import Bound
+from dpconf.accounting.calibrate import ROUGH
 from dpconf.accounting.estimate import loss_variance
 from dpconf.accounting.loss_limit import DELTA_FOR_COMPARISON, RhoLimit
+from dpconf.accounting.schedules import with_merged_stages
 from dpconf.config.kinds.parallel import ParallelKind
 from dpconf.config.plan import Plan, Release
 from dpconf.core.algebra import basic
@@ -33,7 +34,7 @@ class Meaning(NamedTuple):
 def explain(plan: Plan, bound: Bound) -> Meaning:
     pure = basic.guarantee(plan.event)
     deltas = {*_DELTAS, *([Fraction(0)] if pure and not pure.delta else [])} - {bound.delta}
-    epsilons = {delta: worst_case_bound(plan.event, delta, ILLUSTRATIVE).upper for delta in deltas} | {
+    epsilons = {delta: merged_bound(plan.event, delta, ILLUSTRATIVE).upper for delta in deltas} | {
         bound.delta: bound.upper
     }
     mu_squared = total_mu_squared(plan.event)
@@ -82,7 +83,7 @@ def error_curves(plan: Plan) -> ErrorCurves | None:
 
     @cache
     def epsilon_of(event: Event, at: Fraction) -> float:
-        return worst_case_bound(banded(event, COARSE_DIGITS), at, ILLUSTRATIVE).upper
+        return merged_bound(with_merged_stages(event, ROUGH), at, ILLUSTRATIVE).upper
 
     def point(variant: Release, at: Fraction) -> tuple[float, float]:
         assert variant.headline is not None

@@ -6,11 +6,10 @@ from fractions import Fraction
 from functools import cache, partial
 from typing import NamedTuple
 
-from dpconf.accounting.accountant import worst_case_bound
-from dpconf.accounting.banding import FINE_DIGITS, banded
-from dpconf.accounting.bound import Bound
+from dpconf.accounting.accountant import estimated_bound, merged_bound
+from dpconf.accounting.bound import Bound, Method
 from dpconf.accounting.calibrate import least_noise
-from dpconf.accounting.guess import extrapolated
+from dpconf.accounting.guess import extrapolated, slope_at
 from dpconf.accounting.search import OutOfRangeError
 from dpconf.audit.meaning import ILLUSTRATIVE
 from dpconf.config.plan import Plan
@@ -46,17 +45,18 @@ def _reaching(plan: Plan, bound: Bound, multiple: Fraction) -> Plan | None:
         return sketched_event(plan_at(factor))
 
     def event_at(factor: Fraction) -> Event:
-        return banded(plan_at(factor).event, FINE_DIGITS)
+        return plan_at(factor).event
 
     with suppress(OutOfRangeError):
         search = partial(least_noise, delta=bound.delta, tolerance=ILLUSTRATIVE)
         factor = extrapolated(sketch_at, _AS_CONFIGURED, bound.delta, float(multiple))
-        if sketch_at(_AS_CONFIGURED) != plan_at(_AS_CONFIGURED).event:
-            # The sketch errs by about the same share at any noise, so that one bound on the plan itself usually passes.
-            sketched = worst_case_bound(sketch_at(_AS_CONFIGURED), bound.delta, ILLUSTRATIVE).upper
+        if bound.found_by is Method.LOSS_DISTRIBUTION or sketch_at(_AS_CONFIGURED) != plan.event:
+            # Estimates err by about the same share at any noise, so that one bound on the plan itself usually passes.
+            sketched = estimated_bound(sketch_at(_AS_CONFIGURED), bound.delta, ILLUSTRATIVE).upper
             aim = Fraction(sketched * (1 - _SLACK / 2)) * multiple if 0 < sketched < math.inf else target
-            factor = search(sketch_at, aim, start=factor)
-        return plan_at(search(event_at, target, start=factor, slack=_SLACK))
+            factor = search(sketch_at, aim, start=factor, account=estimated_bound, slack=_SLACK / 4)
+        slope = slope_at(sketch_at, factor, bound.delta)
+        return plan_at(search(event_at, target, start=factor, account=merged_bound, slack=_SLACK, slope=slope))
     return None
 
 

@@ -51,7 +51,7 @@ def _rivals(open_plan: Plan, solved: Plan, mechanism: Mechanism) -> _Rivals:
 def _spends_no_more(solved: Plan, rivals: _Rivals, goal: Goal | None) -> bool:
     trial = solved.with_noise(lambda release, channel, noise: rivals.get((release.kind, channel.name), noise))
     limit = solved.header.privacy.limit
-    if limit.proved(sketched_event(trial), RANKING).upper > limit.proved(sketched_event(solved), RANKING).upper:
+    if limit.estimated(sketched_event(trial), RANKING) > limit.estimated(sketched_event(solved), RANKING):
         return False
     # A ledger's room may be counted in another way than the plan's own limit.
     return goal is None or goal.claim is not None or goal.is_met(trial.event)

@@ -19,7 +19,7 @@ from dpconf.core.events import Event
 from dpconf.solve.allocate import PURE, THRESHOLDS, Allocation, weighted_error
 from dpconf.solve.goal import BudgetGoal, Goal
 from dpconf.solve.mechanisms import assignments, with_mechanisms
-from dpconf.solve.sketch import accounting_work, sketched_event, with_sketched_streams
+from dpconf.solve.sketch import accounting_work, sketched_event, sketched_plan
 from dpconf.support.errors import InputError, Problem
 from dpconf.support.numbers import POSITIVE, round_up
 from dpconf.wording.gaps import gap_text
@@ -179,7 +179,7 @@ class PlanSearch:
         for number, pure in enumerate(assignments(self._plan, self._delta)):
             plan = with_mechanisms(self._plan, pure)
             if not number:
-                _require_accounted(with_sketched_streams(plan.with_noise(_stand_in)))
+                _require_accounted(sketched_plan(plan.with_noise(_stand_in)))
             all_pure = all(noise.mechanism.pure for _, _, noise in noises_of(plan) if noise.amount is None)
             adds_up = not self._delta or (all_pure and self._open < _MANY)
             adds_in_squares = self._delta and (not all_pure or self._open > 1)

@@ -4,13 +4,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 from dpconf.accounting.thinning import size_of, thinned
 from dpconf.config.channel import Noise
-from dpconf.config.kind import Member
+from dpconf.config.kind import Kind, Member
+from dpconf.config.kinds.descent import Descent, Stretch
 from dpconf.config.kinds.group import together
 from dpconf.config.kinds.stream import StreamKind
+from dpconf.config.noise_schedule import NoiseStage
 from dpconf.config.plan import Plan, Release
 from dpconf.core import events
 from dpconf.core.description import Description
@@ -21,6 +25,8 @@ from dpconf.support.numbers import round_near
 
 #: A stretch of a stream ends where a period's ε has fallen to one of these shares of the first's.
 _STRETCH_ENDS = (0.6, 0.2)
+#: A noise schedule of more than twice this many stages gets this many.
+_SKETCHED_STAGES = 32
 #: The work of one product in a table, and of a pair that takes many.
 _PRODUCT_WORK = 1.0
 _SLOW_PAIR_WORK = 10
@@ -58,22 +64,45 @@ class _SketchedStreamKind(StreamKind):
         return _SketchedStream(together(members), self.keys.decay)
 
 
-def _sketched(release: Release) -> Release:
-    kind = release.kind
+def _joined(stages: Sequence[NoiseStage]) -> NoiseStage:
+    """One stage with the same steps, and the same sum of their μ²."""
+    steps = sum(stage.steps for stage in stages)
+    precision = sum(stage.steps / float(stage.factor) ** 2 for stage in stages)
+    return NoiseStage(steps, round_near(math.sqrt(steps / precision)))
+
+
+@lru_cache(maxsize=64)  # every candidate has the same ones
+def _fewer_stages(kind: Descent[Any]) -> Descent[Any]:
+    stretches = []
+    for run, stages in kind.stretches:
+        size = math.ceil(len(stages) / _SKETCHED_STAGES)
+        joined = tuple(_joined(stages[start : start + size]) for start in range(0, len(stages), size))
+        stretches.append(Stretch(run, joined))
+    return kind.with_stretches(stretches)
+
+
+def _sketched_kind(kind: Kind[Any]) -> Kind[Any]:
     if isinstance(kind, StreamKind):
-        kind = _SketchedStreamKind(kind.keys, kind.facts)
-    return replace(release, kind=kind, children=tuple(map(_sketched, release.children)))
+        return _SketchedStreamKind(kind.keys, kind.facts)
+    if isinstance(kind, Descent) and any(len(stages) > 2 * _SKETCHED_STAGES for _, stages in kind.stretches):
+        return _fewer_stages(kind)
+    return kind
 
 
-def with_sketched_streams(plan: Plan) -> Plan:
-    if any(isinstance(release.kind, StreamKind) for release in plan.walk()):
+def _sketched(release: Release) -> Release:
+    return replace(release, kind=_sketched_kind(release.kind), children=tuple(map(_sketched, release.children)))
+
+
+def sketched_plan(plan: Plan) -> Plan:
+    """The plan with few stretches to each stream, and few stages to each noise schedule."""
+    if any(_sketched_kind(release.kind) is not release.kind for release in plan.walk()):
         return replace(plan, releases=tuple(map(_sketched, plan.releases)))
     return plan
 
 
 def sketched_event(plan: Plan) -> Event:
     """It is the plan's own event, unless that has a stream or many like parts."""
-    return thinned(with_sketched_streams(plan).event)
+    return thinned(sketched_plan(plan).event)
 
 
 def _pair_work(event: Event, is_tabulated: bool = False) -> float:
@@ -97,5 +126,5 @@ def _pair_work(event: Event, is_tabulated: bool = False) -> float:
 def accounting_work(plan: Plan) -> float:
     """About how long one sketch takes to bound, where plain DP-SGD counts 1. Unlike a clock, it never varies."""
     without_fft = _GRADED_WORK if plan.header.privacy.limit.delta > Fraction(99, 100) else 1
-    describing = _PART_WORK * size_of(with_sketched_streams(plan).event)
+    describing = _PART_WORK * size_of(sketched_plan(plan).event)
     return describing + without_fft * _pair_work(sketched_event(plan))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from dpconf.accounting.accountant import worst_case_bound
+from dpconf.accounting.accountant import merged_bound
 from dpconf.accounting.loss_limit import EpsilonLimit
 from dpconf.config.channel import Channel, Noise
 from dpconf.config.kinds.parallel import ParallelKind
@@ -59,7 +59,7 @@ def gains(open_plan: Plan, solved: Plan) -> list[Gain]:
     comparable = [_is_comparable(release) for release in open_plan.releases]
     ours = tuple(release for release, keep in zip(solved.releases, comparable, strict=True) if keep)
     others = composed(release.event for release, keep in zip(solved.releases, comparable, strict=True) if not keep)
-    left = float(claim.value) - worst_case_bound(others, claim.delta).upper
+    left = float(claim.value) - merged_bound(others, claim.delta).upper
     if not ours or left <= _LEAST_SHARE * claim.value:
         return []
     draws = sum(map(_draws, ours))

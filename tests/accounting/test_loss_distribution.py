@@ -83,7 +83,7 @@ def test_pure_steps_against_the_binomial_sum(step, count, delta):
 
 @pytest.fixture
 def fft_first(monkeypatch):
-    monkeypatch.setattr(compose, "graded_is_quicker", lambda *arguments: False)
+    monkeypatch.setattr(compose, "_graded_is_quicker", lambda *arguments: False)
 
 
 def by_graded_grids(terms, delta, points):

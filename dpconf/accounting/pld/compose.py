@@ -116,7 +116,7 @@ def first_points(tolerance: float) -> int:
     return min(int(_GRADED_POINTS / math.sqrt(tolerance)), _MOST_GRADED_POINTS)
 
 
-def graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout, tolerance: float) -> bool:
+def _graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout, tolerance: float) -> bool:
     """An FFT's size grows with the root of the steps, and the number of graded products with their logarithm."""
     counts = np.concatenate([stack.counts for stack in stacks])
     products = 1.5 * math.log2(counts.max()) + 2 * len(counts)
@@ -124,6 +124,16 @@ def graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout,
     lone = [stack.sketch for stack in stacks if stack.pairs[0].family is None]
     losses = cumulants.widest + sum(float(own.high - own.low) for own in lone)
     return graded_work < layout.size * min(len(counts), _FEW_TERMS) + _CELL_WORK * losses / layout.step
+
+
+def suits_graded_grids(terms: list[Term], tails: Tails, delta: float, tolerance: float) -> bool:
+    """Whether they can resolve these losses, and an FFT either cannot or would be slower."""
+    stacks = stacks_of(terms, tails)
+    cumulants = cumulants_of(stacks)
+    if not cumulants.is_resolvable or delta < LEAST_DELTA:
+        return False
+    layout = choose_layout(cumulants, delta, tolerance)
+    return layout is None or _graded_is_quicker(stacks, cumulants, layout, tolerance)
 
 
 def _cheap_upper(
@@ -136,7 +146,7 @@ def _cheap_upper(
             return None
         upper = _moment_bound(stacks, layout.saddle, delta) if tolerance == _ROUGH_TOLERANCES[0] else math.inf
         if not upper * (1 + _MARGIN) <= limit:
-            if graded_is_quicker(stacks, cumulants, layout, tolerance):
+            if _graded_is_quicker(stacks, cumulants, layout, tolerance):
                 sketches = [sketch(pair, tails) for pair, _ in terms]
                 upper = graded_upper(terms, sketches, tails, delta, first_points(tolerance))
             else:
@@ -175,7 +185,7 @@ def _refine_by_fft(
         if layout is None or layout in tried:
             break
         tried.append(layout)
-        if is_first and graded_is_quicker(stacks, cumulants, layout, tolerance):
+        if is_first and _graded_is_quicker(stacks, cumulants, layout, tolerance):
             return found, True
         readout = _by_fft(stacks, layout, delta)
         found = found.meet(widen(readout.bracket))
@@ -264,23 +274,6 @@ def one_direction(
     if delta_left < doubt:  # at most 2·doubt is left, and perhaps nothing
         return Bracket(_finite_bracket(terms, 2 * doubt, tolerance, enough, rival=None).lower)
     return _finite_bracket(terms, delta_left, tolerance, enough, rival)
-
-
-@np.errstate(all="ignore")  # empty cells have log mass −∞ by design
-def estimate(terms: list[Term], delta: float, tolerance: float, enough: float) -> Bracket:
-    """About what `one_direction` gives. On graded grids it makes one pass, and guesses the lower end."""
-    delta_left = finite_delta(terms, delta)
-    if terms and delta_left > max(DOUBT * delta, LEAST_DELTA):
-        tails = Tails.allowed(terms, delta_left)
-        stacks = stacks_of(terms, tails)
-        cumulants = cumulants_of(stacks)
-        layout = choose_layout(cumulants, delta_left, tolerance)
-        if cumulants.is_resolvable and (layout is None or graded_is_quicker(stacks, cumulants, layout, tolerance)):
-            sketches = [sketch(pair, tails) for pair, _ in terms]
-            upper = graded_upper(terms, sketches, tails, delta_left, first_points(tolerance))
-            if math.isfinite(upper):
-                return Bracket(upper / (1 + tolerance / 2), upper)
-    return one_direction(terms, delta, tolerance, enough)
 
 
 @np.errstate(all="ignore")  # empty cells have log mass −∞ by design

@@ -16,12 +16,11 @@ import numpy as np
 from dpconf.accounting.bound import Bracket
 from dpconf.accounting.pld.compose import (
     DOUBT,
-    LEAST_DELTA,
     cumulants_of,
     finite_delta,
     first_points,
-    graded_is_quicker,
     one_direction,
+    suits_graded_grids,
     widen,
 )
 from dpconf.accounting.pld.discretise import Tails
@@ -44,6 +43,8 @@ _TOLERANCE_SHARE = 0.8
 _NEAR = 0.85
 #: Joining more stages than this on graded grids takes more points, since each product adds to the error.
 _FEW_PRODUCTS = 10
+#: The multiples of their first points at which graded grids are tried for all stages at once.
+_FINENESSES = (1, 3)
 
 
 class _Prefix(NamedTuple):
@@ -92,9 +93,11 @@ class _RunningBrackets:
     def refined(self, *, rough_first: bool) -> list[Bracket]:
         """The brackets, from the last stage backwards. With `rough_first`, upper ends alone are tried first."""
         last = self._last_open(before=len(self._stages))
-        if last >= 0 and self._suits_graded_grids(last):
-            self._by_graded_grids(last)
-            last = self._last_open(before=last + 1)
+        for fineness in _FINENESSES:
+            terms = _merge(self._stages[: last + 1])
+            if terms and suits_graded_grids(terms, self._tails, self._delta, self._tolerance):
+                self._by_graded_grids(last, fineness * first_points(self._tolerance))
+                last = self._last_open(before=last + 1)
         for _ in range(_MOST_ROUNDS):
             if last < 0:
                 break
@@ -121,17 +124,8 @@ class _RunningBrackets:
     def _narrow(self, stage: int, bracket: Bracket) -> None:
         self._found[stage] = self._found[stage].meet(bracket)
 
-    def _suits_graded_grids(self, last: int) -> bool:
-        stacks = stacks_of(_merge(self._stages[: last + 1]), self._tails)
-        cumulants = cumulants_of(stacks)
-        if not cumulants.is_resolvable or self._delta < LEAST_DELTA:
-            return False
-        layout = choose_layout(cumulants, self._delta, self._tolerance * _TOLERANCE_SHARE)
-        return layout is None or graded_is_quicker(stacks, cumulants, layout, self._tolerance)
-
-    def _graded_laws(self, last: int, *, dominating: bool) -> Iterator[tuple[int, FiniteLaw]]:
+    def _graded_laws(self, last: int, points: int, *, dominating: bool) -> Iterator[tuple[int, FiniteLaw]]:
         """Each open stage up to the last, with the law so far. Its losses can be told apart in floating point."""
-        points = first_points(self._tolerance)
         within_stage = GradedComposer(dominating, points, self._tails)
         between_stages = replace(within_stage, points=int(points * math.sqrt(max(last / _FEW_PRODUCTS, 1))))
 
@@ -148,12 +142,12 @@ class _RunningBrackets:
             if so_far and is_resolvable and self._is_open(number):
                 yield number, so_far
 
-    def _by_graded_grids(self, last: int) -> None:
+    def _by_graded_grids(self, last: int, points: int) -> None:
         """One pass for the upper ends, and one for the lower ends of the stages that are then still open."""
-        for stage, law in self._graded_laws(last, dominating=True):
+        for stage, law in self._graded_laws(last, points, dominating=True):
             if delta_left := self._deltas_left[stage]:
                 self._narrow(stage, widen(Bracket(0.0, upper_end(law, delta_left))))
-        for stage, law in self._graded_laws(self._last_open(before=last + 1), dominating=False):
+        for stage, law in self._graded_laws(self._last_open(before=last + 1), points, dominating=False):
             if delta_left := self._deltas_left[stage]:
                 lower, allowance = lower_end(law, delta_left)
                 self._narrow(stage, widen(Bracket(lower)))

@@ -9,6 +9,7 @@ from dpconf.audit.rules.base import Hit, limit_key, rule
 from dpconf.audit.verdict import Verdict
 from dpconf.config.kinds.sum import SumKind
 from dpconf.solve.rescale import swappable, with_family
+from dpconf.solve.sketch import sketched_event
 from dpconf.support.numbers import show, show_up
 
 _SPENT, _CHEAPER = 0.8, 0.85
@@ -43,7 +44,10 @@ def better_mechanism(audit: Audit) -> Iterator[Hit]:
         ((True, "Laplace"), (False, "Gaussian")) if limit.delta_for_epsilon and 0 < upper < math.inf else ()
     ):
         if changed := [leaf for leaf in audit.plan.leaves if swappable(leaf, pure=pure)]:
-            other = limit.proved(with_family(audit.plan, pure=pure).event, ROUGH).upper
+            swapped = with_family(audit.plan, pure=pure)
+            if limit.estimated(sketched_event(swapped), ROUGH) > (1 + _CHEAPER) / 2 * upper:  # which is quick to see
+                continue
+            other = limit.proved(swapped.event, ROUGH).upper
             if other < _CHEAPER * upper:
                 where = f"'{changed[0].name}'" + (f" and {len(changed) - 1:,} more" if changed[1:] else "")
                 losses = f"{limit.symbol} = {show_up(other, 3)}, not {show_up(upper, 3)}"

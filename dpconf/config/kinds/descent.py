@@ -167,6 +167,12 @@ class Descent(Kind[DescentKeysT]):
         twin._follow(summary, stretches, starts)
         return twin
 
+    def with_stretches(self, stretches: Sequence[Stretch]) -> Self:
+        """The same release with its steps in other stages of noise."""
+        twin = copy(self)
+        twin.stretches = tuple(stretches)
+        return twin
+
     def measure(self, channel: Channel, noise: Noise) -> Description:
         if channel.section and self.keys.projection:
             return PrivateBasis(noise.value, self._vectors, may_be_centred=self.keys.projection.centered is not False)
