@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from flint import arb, ctx
 
-from dpconf.core.events import MOST_READINGS, Bounded, Composed, Event, Repeated
+from dpconf.core.events import MOST_READINGS, BestOf, Bounded, Composed, Event, Repeated, inner_events
 from dpconf.verify import renyi
 from dpconf.verify.balls import INFINITY, PRECISION, UncoveredError, ball, parts
 from dpconf.verify.composition import RENYI_ONLY, CurveComposer, RenyiCurveMaker, is_symmetric, multiplicity
@@ -21,13 +21,15 @@ from dpconf.verify.concentrated import rho_if_any
 from dpconf.verify.curves import CurveBound, at, mirrored
 from dpconf.verify.failure import failure
 from dpconf.verify.laws import SPARE_MASS_BITS, LevelledGrid
-from dpconf.verify.refining import MOST_POINTS, Miss, next_points
+from dpconf.verify.refining import MOST_POINTS, Miss, is_promising, next_points
 from dpconf.verify.simple import total_if_any
 from dpconf.verify.stages import with_fewer_stages
 
 #: A noise schedule keeps one stage for so many points. The two then err about equally, and both by an inverse square.
 _POINTS_A_STAGE = 10
 _FIRST_RENYI_STAGES = 6
+#: Pure parts are set apart if they leave less than this share of ε.
+_SMALL_REST = Fraction(1, 100)
 #: Bits for a ball beyond those of a mass, which slopes between close points use up.
 _SPARE_BALL_BITS = 96
 #: A bound below 2 to the minus this is below every δ that a claim can state, and too long to write as a fraction.
@@ -56,6 +58,8 @@ class _Task(NamedTuple):
     most_points: int
     renyi_first: bool | None
     stand_in: RenyiCurveMaker = renyi.stand_in
+    #: Whether another method follows, so that a wide miss is not worth refining.
+    is_shortcut: bool = False
 
 
 class _GridAttempt(NamedTuple):
@@ -121,7 +125,7 @@ def _first_proof(task: _Task, adding: bool) -> _GridAttempt | None:
             return None
         if _is_at_most(attempt.delta, task.delta):
             return attempt
-        if not attempt.points:
+        if not attempt.points or (task.is_shortcut and not is_promising(missed, attempt.miss)):
             return None
         missed.append(attempt.miss)
     return None
@@ -152,6 +156,42 @@ def _by_curve(task: _Task) -> CheckedProof | None:
         return CheckedProof("a closed form", f"{bound}, both ways round, in ball arithmetic")
     means = f"masses rounded up to {proved[0].bits}-bit integers, on grids of {2 * points:,} points"
     return CheckedProof("exact convolution", f"{bound}, both ways round, from {means}", points)
+
+
+def _has_selection(event: Event) -> bool:
+    return isinstance(event, BestOf) or any(map(_has_selection, inner_events(event)))
+
+
+def _by_profile(task: _Task) -> CheckedProof | None:
+    """A proof by curves in which the best of many tries is known by one try's curve alone."""
+    if not _has_selection(task.event):
+        return None
+    return _by_curve(task._replace(stand_in=renyi.stand_in_without_divergences, is_shortcut=True))
+
+
+def _beside_pure_parts(task: _Task) -> CheckedProof | None:
+    """A proof that the other parts keep within what the pure ones leave of the claim (theorem `basic-composition`).
+
+    It is tried where those take nearly all of ε. The whole's curve is then a cliff, which needs a very fine grid.
+    """
+    epsilon_left = task.epsilon
+    delta_left = task.delta
+    others = []
+    for part, count in parts(task.event):
+        with ctx.workprec(PRECISION):
+            total = total_if_any(Repeated(part, count))
+        if total is None:
+            others.append(Repeated(part, count))
+        else:
+            epsilon_left -= total.epsilon
+            delta_left -= total.delta
+    if not (0 < epsilon_left < _SMALL_REST * task.epsilon and delta_left > 0):
+        return None
+    rest = task._replace(event=Composed(tuple(others)), epsilon=epsilon_left, delta=delta_left, is_shortcut=True)
+    proof = _by_curve(rest)
+    if proof is None:
+        return None
+    return proof._replace(detail=f"the pure ε add up exactly, and at what they leave the rest has {proof.detail}")
 
 
 def _renyi_epsilon(task: _Task, claimed: arb) -> arb:
@@ -238,7 +278,7 @@ def verify(
         renyi_first = any(isinstance(part, RENYI_ONLY) for part, _ in parts(event))
     if renyi_first:
         return _by_renyi(task) or _by_curve(task)
-    return _by_curve(task) or _by_renyi(task)
+    return _beside_pure_parts(task) or _by_profile(task) or _by_curve(task) or _by_renyi(task)
 
 
 def verify_rho(event: Event, rho: Fraction, delta: Fraction) -> CheckedProof | None:

@@ -18,6 +18,9 @@ _ROOM_USED = 0.7
 #: The least and the most by which the points grow in one step.
 _LEAST_GROWTH = 1.5
 _MOST_GROWTH = 8
+#: The first grid raises ε by at most about this share. A shortcut is given up after so many attempts.
+_WIDEST_FIRST_MISS = 0.02
+_MOST_SHORT_ATTEMPTS = 3
 
 
 class Miss(NamedTuple):
@@ -58,6 +61,13 @@ def _growth(missed: list[Miss]) -> float:
         error = _error(missed[-2], last)
         room = _ROOM_USED * (error - last.excess)
     return math.sqrt(error / room) if 0 < room < math.inf else 2
+
+
+def is_promising(missed: list[Miss], last: Miss) -> bool:
+    """Whether the grid's own error may explain the last miss, after these earlier ones."""
+    if not missed:
+        return last.excess < _WIDEST_FIRST_MISS * last.steepness
+    return len(missed) < _MOST_SHORT_ATTEMPTS - 1 and last.excess < _error(missed[-1], last)
 
 
 def next_points(missed: list[Miss], most: int) -> int | None:

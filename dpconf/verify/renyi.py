@@ -17,6 +17,7 @@ from dpconf.core.events import Event
 from dpconf.verify import balls_in_bins, divergences, moments
 from dpconf.verify.balls import (
     INFINITY,
+    ONE,
     PRECISION,
     ZERO,
     UncoveredError,
@@ -252,6 +253,13 @@ def epsilon(event: Event, delta: Fraction, enough: arb) -> arb:
         return divergence(event, tilt) - (1 / tilt).log1p() - ((tilt + 1) * ball(finite_delta)).log() / tilt
 
     return _minimum(converted, enough)
+
+
+def stand_in_without_divergences(event: Event, bits: int, other_deltas: Callable[[arb], arb] | None) -> CurveBound:
+    """Like `stand_in`, from the other bounds alone. They are much quicker, and often enough."""
+    if failure(event) or other_deltas is None:
+        raise UncoveredError
+    return moments.curve_of(lambda epsilon: least(other_deltas(epsilon), ONE), bits)
 
 
 def stand_in(event: Event, bits: int, other_deltas: Callable[[arb], arb] | None) -> CurveBound:

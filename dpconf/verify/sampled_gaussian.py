@@ -14,10 +14,11 @@ from flint import acb, arb
 
 from dpconf.verify.balls import ONE, ZERO, above, ball, least, normal_tail
 
-#: Quadrature covers Z between these ends at most, and aims for this error. What lies outside the range is bounded
-#: apart, and the error that is reached is inside the ball.
+#: Quadrature covers Z between these ends at most. What lies outside the range is bounded apart. It aims for an error
+#: of this share of the moment's excess over 1, or this much, and the error that is reached is inside the ball.
 _LEFT_END = -14
 _FARTHEST_QUADRATURE = 40
+_EXCESS_SHARE = 1e-9
 _INTEGRAL_TOLERANCE = 2.0**-90
 #: Chords are refined until none errs by this share of the divergence, or until there are so many.
 _CHORD_TOLERANCE = 1e-8
@@ -76,7 +77,9 @@ def _by_quadrature(q: arb, mu: arb, order: arb, right: float) -> arb:
         ratio = 1 + q * (mu * z - mu**2 / 2).expm1()
         return (order * ratio.log(analytic=analytic) - z * z / 2).exp()
 
-    integral = acb.integral(integrand, _LEFT_END, right, rel_tol=_INTEGRAL_TOLERANCE, abs_tol=_INTEGRAL_TOLERANCE)
+    rough_excess = float(order * (order - 1) * (q * mu) ** 2 / 2)
+    tolerance = max(_EXCESS_SHARE * min(rough_excess, 1), _INTEGRAL_TOLERANCE)
+    integral = acb.integral(integrand, _LEFT_END, right, rel_tol=tolerance, abs_tol=tolerance)
     return integral.real / (2 * arb.pi()).sqrt()
 
 
