@@ -1,3 +1,4 @@
+import gc
 import json
 import shlex
 import sys
@@ -14,6 +15,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# At its default pace, collecting cycles takes a twentieth of the time.
+gc.set_threshold(50_000)
 
 
 class Result(NamedTuple):

@@ -113,6 +113,7 @@ def test_every_theorem_is_printed_for_some_config():
         audit_of("kind: declared, rho: 0.1", delta=1e-6),
         audit_of("kind: custom, sensitivity: 1, dimensions: 3, scale: 9"),
         audit_of(SCHEDULED, delta=1e-6),
+        audit_of(f"{poisson.replace('9', '20')}, noise_schedule: {{final_factor: 1.001, stages: 20}}", delta=1e-6),
         audit_of(*CORRELATED, neighbors="zero-out", delta=1e-6),
         audit_of(f"{poisson}, dataset_size: 99, max_batch_size: 12", delta=1e-6),
         audit_of(f"{poisson.replace('poisson', 'balls-in-bins')}, reshuffle: false", delta=1e-6),

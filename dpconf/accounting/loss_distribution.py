@@ -43,7 +43,7 @@ def event_bracket(event: Event, delta: float, tolerance: float, enough: float) -
 
 
 def estimated_bracket(event: Event, delta: float, tolerance: float, enough: float) -> EventBracket:
-    """About what `event_bracket` gives, from removing the unit alone, which nearly always loses more. It only steers."""
+    """About what `event_bracket` gives, from removing the unit, which nearly always loses more. It only steers."""
     removing = Translator(delta, tolerance, delta_bounds=best_of.delta_bounds).removing(event)
     return EventBracket(one_pass.estimate(removing, delta, tolerance, enough), removing)
 

@@ -36,7 +36,7 @@ _NARROWEST_BAND = 1e-5
 _LARGEST_BEND = 1000
 
 #: How many steps there are at each μ².
-_Steps = Mapping[Fraction, int]
+_StepsByNoise = Mapping[Fraction, int]
 
 
 def _first_mu_squared(step: Event) -> Fraction:
@@ -62,7 +62,7 @@ def _scaled(step: Event, factor: Fraction) -> Event:
 
 
 def _bend(step: Event) -> float:
-    """The theorem's κ·μ², for which any larger number serves too. It is ∞ for a step that the theorem does not cover."""
+    """The theorem's κ·μ², for which any larger number serves too. It is ∞ for a step that it does not cover."""
     match step:
         case events.Gaussian(mu_squared):
             return float(mu_squared) / 4
@@ -84,7 +84,7 @@ def _normal_mass(start: float, stop: float) -> float:
     return math.erf(right) - math.erf(left) if left < 1 else math.erfc(left) - math.erfc(right)
 
 
-def _chance_of_high(bend: float, low: Fraction, high: Fraction, band: _Steps) -> Fraction:
+def _chance_of_high(bend: float, low: Fraction, high: Fraction, band: _StepsByNoise) -> Fraction:
     """At least the theorem's w̄, for a `bend` at μ² = 1. A chance of 1 is always enough."""
     width = float(1 - low / high)
     least_bend = bend * float(low)
@@ -101,7 +101,7 @@ def _chance_of_high(bend: float, low: Fraction, high: Fraction, band: _Steps) ->
     return min(round_up(chance + _CHANCE_MARGIN), Fraction(1))
 
 
-def _common_step(shape: Event, band: _Steps) -> Event:
+def _common_step(shape: Event, band: _StepsByNoise) -> Event:
     """An event that may take the place of every step of the band at once."""
     low = min(band)
     high = max(band)
@@ -111,7 +111,7 @@ def _common_step(shape: Event, band: _Steps) -> Event:
     return events.Branching((_scaled(shape, low), _scaled(shape, high)), (1 - chance, chance))
 
 
-def _bands(steps: _Steps, bend: float, error: float) -> Iterator[_Steps]:
+def _bands(steps: _StepsByNoise, bend: float, error: float) -> Iterator[_StepsByNoise]:
     """Each μ² is in exactly one band. Bands widen as the loss that is left gets small. Their widths only steer."""
     scales = sorted(steps, key=float)
     variances_up_to = list(accumulate(steps[scale] * float(scale) for scale in scales))

@@ -42,8 +42,8 @@ DOMINATING_COMPOSITION = Theorem(
 MERGED_STAGES = Theorem(
     "merged-stages",
     "Merging the stages of a noise schedule",
-    "Steps that differ only in their Gaussian noise, with μ from a to b, are together dominated by as many equal tosses "
-    "of a public coin between the steps at a and at b. Its chance is worked out from the steps' μ.",
+    "Steps that differ only in their Gaussian noise, with μ from a to b, are together dominated by as many equal "
+    "tosses of a public coin between the steps at a and at b. Its chance is worked out from the steps' μ.",
     DERIVED,
 )
 CONNECT_THE_DOTS = Theorem(

@@ -13,6 +13,7 @@ from dpconf.accounting.calibrate import ROUGH, Accountant
 from dpconf.accounting.guess import STEEPEST, slope_at
 from dpconf.accounting.search import OutOfRangeError, Probe, least_passing, log_ratio
 from dpconf.config.channel import Channel, Noise
+from dpconf.config.kind import Kind
 from dpconf.config.plan import Plan, Release
 from dpconf.config.uncovered import own_gaps
 from dpconf.core.events import Event
@@ -251,12 +252,27 @@ class PlanSearch:
 
     def winner(self) -> Candidate:
         """The best candidate by their sketches."""
-        ranked = sorted((trial for trial in self._starts() if trial.solved), key=lambda trial: trial.score)
+        starts = list(self._starts())
+        ranked = sorted((trial for trial in starts if trial.solved), key=lambda trial: trial.score)
         assert ranked[0].solved is not None
         affordable = max(int(_TUNING_WORK / accounting_work(ranked[0].solved)), _LEAST_TRIALS)
         self._trials_left = min(self._trials_left, affordable)
         contenders = [trial for trial in ranked[:2] if trial.merit <= _CONTENDING * ranked[0].merit]
-        return min(map(self._tuned, contenders), key=lambda trial: trial.score)
+        best = min(map(self._tuned, contenders), key=lambda trial: trial.score)
+        return self._with_other_mechanisms(best, starts)
+
+    def _with_other_mechanisms(self, best: Candidate, starts: list[Candidate]) -> Candidate:
+        """Tuning may shift so much of the budget that the mechanisms of another start now do better."""
+        is_shifted = any(isinstance(knob, Kind) for knob in best.biases)
+        if not (is_shifted and best.solved and best.level and best.merit) or best.score[0]:
+            return best
+        goal = self._goal_near(best.solved)
+        if isinstance(goal, BudgetGoal):
+            for plan in [start.open_plan for start in starts if start.power == best.power]:
+                if plan is not best.open_plan:
+                    trial = self._challenger(replace(best, open_plan=plan), _BETTER * best.merit, goal)
+                    best = trial if trial and trial.beats(best) else best
+        return best
 
     def with_own_mechanisms(self, earlier: Candidate) -> Candidate:
         """The winner for the same plan with fewer mechanisms chosen, run again with those that this plan has."""

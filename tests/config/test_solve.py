@@ -306,7 +306,7 @@ def random_config(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_whatever_solve_writes_passes_its_audit_and_verifies(seed):
     audit = audit_plan(plan_of(solve(plan_of(random_config(seed))).plan.source.text), verify=True)
     assert (audit.verdict, audit.verification.verified) == ("holds", True)

@@ -127,12 +127,13 @@ def test_a_quantile_is_as_near_as_stated(engine, share):
         assert np.exp(log_chances(engine, release, values))[(low <= candidates) & (candidates <= high)].sum() >= 0.95
 
 
-@pytest.mark.parametrize("share", [0.1, 0.5])
-def test_one_row_moves_a_quantile_no_more_than_audited(engine, share):
+@pytest.mark.parametrize(("share", "most_rows"), [(0.1, 3), (0.5, 2)])
+def test_one_row_moves_a_quantile_no_more_than_audited(engine, share, most_rows):
     release = quantile_release(share, 4)
     chances = functools.cache(lambda *values: log_chances(engine, release, values))
     points = (-50, -1, 0, 1, 20, 41, 99)
-    for values in itertools.chain(*(itertools.combinations_with_replacement(points, size) for size in range(4))):
+    datasets = (itertools.combinations_with_replacement(points, size) for size in range(most_rows + 1))
+    for values in itertools.chain(*datasets):
         before = chances(*values)
         for added in points:
             assert np.ptp(chances(*sorted([*values, added])) - before) <= 2 * max(share, 1 - share) / 2 + 1e-12

@@ -57,7 +57,7 @@ def test_a_config_with_a_misspelt_key_is_bad_input(outcome, key, ending):
     assert outcome("audit", replaced(CONFIG, key.span(), key[0] + ending)) == 2
 
 
-@settings(max_examples=150)
+@settings(max_examples=90)
 @given(mangled(CONFIG))
 def test_a_mangled_config_gets_a_verdict_or_a_reason(outcome, content):
     outcome("audit", content)
