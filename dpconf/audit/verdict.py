@@ -13,6 +13,8 @@ class Verdict(StrEnum):
 
 
 def judge(bound: Bound, claimed: Fraction) -> Verdict:
-    if bound.proves(claimed):
-        return Verdict.HOLDS
-    return Verdict.REFUTED if bound.refutes(claimed) else Verdict.NOT_ESTABLISHED
+    """The two ends are found apart, so ends that contradict each other would show a fault, and settle nothing."""
+    is_proved = bound.proves(claimed)
+    if is_proved == bound.refutes(claimed):
+        return Verdict.NOT_ESTABLISHED
+    return Verdict.HOLDS if is_proved else Verdict.REFUTED

@@ -28,7 +28,7 @@ Trusted, in reading order:
 3. `discretise`: the two finite stand-ins for a pair, and the ε of a finite law.
 4. `stacks`, `lattice`, `tilted`: composition by FFT.
 5. `graded`: composition by direct convolution, where the FFT cannot resolve δ.
-6. `compose`, `running`: refining until the bracket is narrow.
+6. `compose`, `running`: refining until the bracket is narrow. `one_pass` gives one end alone.
 7. `moments`: Rényi divergences of a pair.
 
 `sketch` and `layout` only steer. They choose grids, and a poor choice widens the bracket. The top of each lists the
