@@ -79,6 +79,8 @@ def _save(
         problems += error.problems
     except OSError as error:  # a folder that has become closed to us fails even a question about it
         problems.append(Problem(f"cannot write it: {error.strerror}", file=str(output)))
+    except UnicodeEncodeError:
+        problems.append(Problem("this system's file names cannot hold the name of a release", file=str(output)))
     try:
         if ledger and (problems or not output):
             written.append(f"Kept a copy in {keep_copy(publication, ledger)}")

@@ -56,7 +56,7 @@ class Job:
         dating = self.dating
         names = [dating.column, *(test.column for test in dating.where)] if dating else []
         columns = [dataset.columns.get(name) for name in names]
-        return self.scheduled.keys.schedule, self.charge, dating, columns, dataset.csv.dates, dataset.deidentified
+        return self.scheduled.keys.schedule, self.charge, dating, columns, dataset.csv, dataset.deidentified
 
     def goes_by(self, name: str) -> bool:
         """Whether that names it, a group around it, or a release that is worked out from it."""

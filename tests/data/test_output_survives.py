@@ -88,3 +88,14 @@ def test_an_output_that_has_become_unwritable_loses_nothing(dpconf, monkeypatch)
     monkeypatch.setattr(store, "append", append)
     result = dpconf(f"{RELEASE} -o out/t.csv")
     assert (result.code, "DK" in result.out, kept() in result.err) == (2, True, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere file names are always in Unicode")
+def test_a_name_that_no_file_can_have_loses_nothing(dpconf):
+    Path("c.yaml").write_text(Path("c.yaml").read_text().replace("r0", "客户"), "utf-8")
+    Path("c.ledger").unlink()
+    dpconf("ledger --init c.yaml")
+    in_ascii = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-c", COMMAND, *f"{RELEASE} -o out".split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=in_ascii)
+    assert (done.returncode, "file names" in done.stderr, kept() in done.stderr) == (2, True, True)

@@ -92,7 +92,12 @@ def test_a_period_that_is_not_over_spends_no_run(dpconf, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("first: 2021-01-01", "first: 2021-01-03"), ("kind: count", "kind: count, where: {event: buy}")]
+    ("old", "new"),
+    [
+        ("first: 2021-01-01", "first: 2021-01-03"),
+        ("kind: count", "kind: count, where: {event: buy}"),
+        ("dates: year-first", "dates: year-first, decimal: comma"),
+    ],
 )
 def test_an_edit_does_not_give_a_unit_its_periods_again(run, old, new):
     assert [run(f"--date 2021-01-0{day}") for day in (1, 2)] == [0, 0]

@@ -16,7 +16,7 @@ import pytest
 from reading_helpers import selected
 
 from dpconf.config.schema import Dataset
-from dpconf.engine.fields import Groups, Number, Present, Whole
+from dpconf.engine.fields import Groups, Number, PeriodOf, Present, Whole
 from dpconf.engine.reading import in_order, open_reading
 from dpconf.support.errors import InputError
 
@@ -211,6 +211,33 @@ def test_bands_that_pandas_cut_are_labels():
 
 def test_an_object_that_has_no_text_is_missing():
     assert values(pd.DataFrame({"person": [0, 1], "x": pd.Series([10**5000, 2], dtype=object)}), X) == [None, 2]
+
+
+NEW_YEARS_EVE = pd.Timestamp("2026-12-31 23:30:00.25", tz="America/New_York")
+MONTHS = {"every": "month", "first": "2026-12", "last": "2027-01"}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [True, False],
+        [1e-5, 1e16, 1e22, 7.0, -1.234, np.inf],
+        [1.7987e18, 20261231.0],
+        [pd.Timestamp("2026-12-05"), pd.Timestamp("2026-12-05 08:30:00.000000010")],
+        [NEW_YEARS_EVE, NEW_YEARS_EVE.normalize()],
+    ],
+    ids=["booleans", "floats", "counts of time", "timestamps", "zoned"],
+)
+def test_a_cell_that_turns_a_column_into_objects_changes_no_other(cells):
+    typed, mixed = (pd.DataFrame({"person": range(len(x)), "x": x}) for x in (cells, [*cells, "unknown"]))
+    assert typed.x.dtype != mixed.x.dtype == object
+    by_month = PeriodOf("x", "month", range(2026 * 12, 2028 * 12))
+    uses = [(KEY, {}), (by_month, {"columns": {"x": MONTHS}})]
+    uses.append((by_month, {"columns": {"x": MONTHS | {"time_zone": "Europe/Paris"}}}))
+    if not isinstance(cells[0], pd.Timestamp):
+        uses += [(X, {}), (X, {"csv": {"decimal": "comma"}})]
+    for field, dataset in uses:
+        assert values(mixed, field, **dataset)[:-1] == values(typed, field, **dataset)
 
 
 def test_a_folder_of_parts_is_one_table(tmp_path):

@@ -3,9 +3,11 @@
 import csv
 import gzip
 import io
+import itertools
 import os
 import threading
 import tracemalloc
+from collections import Counter
 from contextlib import contextmanager
 
 import duckdb
@@ -16,7 +18,7 @@ from reading_helpers import selected
 
 from dpconf.config.csv_header import CsvHeader
 from dpconf.config.schema import Dataset
-from dpconf.engine.fields import Groups, Number, Whole
+from dpconf.engine.fields import Groups, Number, Present, Whole
 from dpconf.engine.reading import open_reading, quoting
 from dpconf.simulation.losses import lost_rows
 from dpconf.support.errors import InputError
@@ -116,6 +118,22 @@ def test_a_count_of_no_column_finds_the_header(tmp_path, top):
 def test_a_count_of_no_column_keeps_its_rows_under_a_title_that_looks_like_a_header(tmp_path, title):
     rows = selected(saved(tmp_path / "d.csv", f"{title}\na,b,c\n" + "1,2,3\n" * 50), [Whole()])
     assert len(rows) == 51
+
+
+@pytest.mark.parametrize("names", [("town", "person", "pay"), ("person", "town", "pay")])
+def test_the_width_of_the_first_row_changes_no_other(tmp_path, names):
+    cells = ("", " ", "7", "Total", "a note", *names[:2])
+    rows = [",".join(row) for width in range(1, 5) for row in itertools.product(cells, repeat=width)]
+    fields = [Groups(("town",), (None,)), PAY, Present("pay")]
+
+    def found(*lines):
+        path = saved(tmp_path / "d.csv", "".join(f"{line}\n" for line in (",".join(names), *lines)))
+        return Counter(row[0 if "person" in names else 1 :] for row in selected(path, fields, columns=COLUMNS))
+
+    first_rows = ("1,1", "1,1,1", "1,1,1,1")
+    usual, *others = (found(first, *rows) - found(first) for first in first_rows)
+    assert usual.total() > 300
+    assert others == [usual] * len(others)
 
 
 def test_total_may_be_a_name_but_not_an_id(tmp_path):

@@ -173,7 +173,8 @@ def _labels(column: Any, kind: str) -> Any:
     return column.cast(pa.string())
 
 
-def _converted(typed: Any, use: Use) -> Any:
+def converted(typed: Any, use: Use) -> Any:
+    """The column as the cells that this use reads."""
     kind = family(typed.type)
     column = _plain(typed)
     if use == "presence" and kind not in ("text", "bytes"):
@@ -201,5 +202,5 @@ class Converter:
     def __call__(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         columns = {}
         for need, field in self.layout.items():
-            columns[field.name] = _converted(rows.column(self.names[need.place]), need.use).cast(field.type)
+            columns[field.name] = converted(rows.column(self.names[need.place]), need.use).cast(field.type)
         return batch_of(self.layout, columns, len(rows))

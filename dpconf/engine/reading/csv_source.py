@@ -129,9 +129,10 @@ class CsvSource:
         return rows
 
     def _only_rows(self, table: pa.Table) -> pa.Table:
+        """A short row is padded as `_ragged` pads it, so that it fares the same whichever width its piece has."""
+        for place in range(table.num_columns, self._width):
+            table = table.append_column(_name(place), pa.repeat(pa.scalar(""), len(table)))
         for cells in self._not_rows:
-            if any(cells[table.num_columns :]):
-                continue
             is_same = _all_equal(table.columns, cells)
             if cells[0]:
                 first = table.column(0)

@@ -18,11 +18,11 @@ from dpconf.engine.reading import selection
 from dpconf.engine.reading.columns import named_unit_column, places_of
 from dpconf.engine.reading.conversions import Converter
 from dpconf.engine.reading.csv_source import CsvSource
+from dpconf.engine.reading.pandas_source import PandasSource
 from dpconf.engine.reading.selection import CELLS, MOST_TRIED, Selection
 from dpconf.engine.reading.source import CellSource, Need, Use, schema_of
 from dpconf.engine.reading.typed_sources import (
     ArrowSource,
-    PandasSource,
     ParquetSource,
     TypedSource,
     has_parquet_ending,

@@ -1,4 +1,4 @@
-"""Parquet files, folders of them, and frames in memory."""
+"""Parquet files, folders of them, and Arrow frames in memory."""
 
 import re
 from collections import Counter
@@ -11,14 +11,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from dpconf.config.csv_header import MARK_BAD_BYTES
 from dpconf.engine.reading.conversions import Converter, converted_type, family
 from dpconf.engine.reading.source import CellColumns, Need, Skipped
 from dpconf.support.errors import InputError, Problem
 from dpconf.support.files import unreadable
 
 _PARQUET_ENDING = re.compile(r"\.(?:parquet|parq|pq)(?:\.(?:gzip|snappy|zstd|brotli|lz4))?$", re.IGNORECASE)
-_BATCH_ROWS = 1 << 15
+BATCH_ROWS = 1 << 15
 _USES = {"id": "ids", "label": "labels", "instant": "dates", "number": "numbers"}
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -120,7 +119,7 @@ class ParquetSource(TypedSource):
             with _open_parquet(part) as file:
                 partition = self._partition(part, file.schema_arrow)
                 stored = [self.names[place] for place in places if self.names[place] not in partition]
-                for rows in file.iter_batches(_BATCH_ROWS, columns=stored or file.schema_arrow.names[:1]):
+                for rows in file.iter_batches(BATCH_ROWS, columns=stored or file.schema_arrow.names[:1]):
                     whole = rows
                     for key, value in partition.items():
                         whole = whole.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
@@ -136,46 +135,4 @@ class ArrowSource(TypedSource):
 
     def _rows(self, places: list[int]) -> Iterator[pa.RecordBatch]:
         for rows in self._stream:
-            yield from (rows.slice(start, _BATCH_ROWS) for start in range(0, len(rows), _BATCH_ROWS))
-
-
-def _as_text(cell: object) -> bytes | None:
-    try:
-        text = cell.decode(errors=MARK_BAD_BYTES) if isinstance(cell, bytes) else str(cell)
-    except ValueError:  # Python will not write out an integer of thousands of digits
-        return None
-    if isinstance(cell, float):
-        text = text.removesuffix(".0")
-    return text.encode(errors="surrogatepass")
-
-
-def _from_pandas(series: Any) -> Any:
-    """Arrow would guess the type of Python objects from the rows, and raise if they differ. So they become text."""
-    values = getattr(series.dtype, "categories", series)
-    holds_objects = values.dtype == object or getattr(values.dtype, "storage", None) == "python"
-    if not holds_objects:
-        try:
-            pa.array(series.iloc[:0], from_pandas=True)
-        except (pa.ArrowException, TypeError):  # a type that Arrow lacks
-            holds_objects = True
-    if holds_objects or str(values.dtype).startswith(("period", "interval")):
-        # Row by row, pandas would write every band's ends as floats as soon as one row has no band.
-        objects = series if values is series else (values[code] if code >= 0 else None for code in series.cat.codes)
-        cells = [None if absent else _as_text(cell) for cell, absent in zip(objects, series.isna(), strict=True)]
-        return pa.array(cells, pa.large_binary()).view(pa.large_string())
-    column = pa.array(series, from_pandas=True)
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-
-
-class PandasSource(TypedSource):
-    def __init__(self, frame: Any) -> None:
-        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-        self._frame = frame.reset_index(levels) if levels else frame
-        fields = [pa.field(str(name), _from_pandas(series).type) for name, series in self._frame.iloc[:0].items()]
-        super().__init__("the frame", [pa.schema(fields)])
-
-    def _rows(self, places: list[int]) -> Iterator[pa.RecordBatch]:
-        for start in range(0, len(self._frame), _BATCH_ROWS):
-            rows = self._frame.iloc[start : start + _BATCH_ROWS]
-            columns = {self.names[place]: _from_pandas(rows.iloc[:, place]) for place in places}
-            yield pa.RecordBatch.from_pydict(columns or {"": pa.nulls(len(rows))})
+            yield from (rows.slice(start, BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS))
