@@ -13,6 +13,7 @@ from functools import lru_cache
 from dpconf.accounting import gaussian, theorems
 from dpconf.accounting.attained import attained_options, is_exact
 from dpconf.accounting.bound import Bound, Method
+from dpconf.accounting.estimate import is_on_plateau
 from dpconf.accounting.methods import (
     has_lone_selection,
     has_poisson_tries,
@@ -33,6 +34,8 @@ from dpconf.support.numbers import float_down, float_up
 TOLERANCE = 9e-4
 #: The share by which a solved plan's ε is raised, so that the exact checker can prove it on an affordable grid.
 CHECKING_MARGIN = 2.5e-4
+#: The share of δ that it leaves for the same purpose, where a higher ε would not lower δ.
+_DELTA_MARGIN = Fraction(1, 100)
 #: The widths that are tried in turn while a claim lies inside the bracket.
 _REFINED_TOLERANCES = (5e-5, 3e-6)
 #: The lower end for a Poisson number of tries is slow to refine, and far from the upper end in any case. Its bracket
@@ -167,7 +170,8 @@ def checkable_bound(
     event: Event, delta: Fraction, tolerance: float = TOLERANCE, enough: float = 0.0, *, pairs_suffice: bool = False
 ) -> Bound:
     """A `merged_bound` with room for an independent numerical method to prove it too."""
-    bound = merged_bound(event, delta, tolerance, enough, pairs_suffice=pairs_suffice)
+    usable_delta = delta * (1 - _DELTA_MARGIN) if is_on_plateau(event, delta, _DELTA_MARGIN) else delta
+    bound = replace(merged_bound(event, usable_delta, tolerance, enough, pairs_suffice=pairs_suffice), delta=delta)
     if bound.is_closed_form:
         return bound
     roomy = replace(bound, upper=bound.upper * (1 + CHECKING_MARGIN))

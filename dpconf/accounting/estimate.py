@@ -1,6 +1,7 @@
 """Cheap, unproved estimates of privacy cost. They only steer searches, and never reach a bound."""
 
 import math
+from fractions import Fraction
 from typing import assert_never
 
 from dpconf.core import events
@@ -109,3 +110,10 @@ def _chance_unused(event: Event, count: int) -> float:
 def chance_of_use(event: Event) -> float:
     """The chance that the unit's data is used at all. A δ this large needs no noise."""
     return 1.0 - _chance_unused(event, 1)
+
+
+def is_on_plateau(event: Event, delta: Fraction, margin: Fraction) -> bool:
+    """Whether parts that rarely use the unit's data could give it away with just this δ, within the margin."""
+    highest = float(delta * (1 + margin))
+    chances = (1.0 - _chance_unused(part, count) for part, count in terms(event).items())
+    return delta * (1 - margin) < sum(chance for chance in chances if chance < highest) < highest

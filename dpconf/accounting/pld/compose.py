@@ -10,7 +10,7 @@ import numpy as np
 from dpconf.accounting.bound import Bracket
 from dpconf.accounting.logarithms import log_sum
 from dpconf.accounting.pld.discretise import Tails, chernoff, spread
-from dpconf.accounting.pld.graded import graded_lower, graded_upper
+from dpconf.accounting.pld.graded import graded_lower, graded_upper, least_points
 from dpconf.accounting.pld.layout import Cumulants, Layout, choose_layout, rough_saddle
 from dpconf.accounting.pld.pairs import Term, framed
 from dpconf.accounting.pld.sketch import sketch
@@ -120,7 +120,8 @@ def _graded_is_quicker(stacks: list[Stack], cumulants: Cumulants, layout: Layout
     """An FFT's size grows with the root of the steps, and the number of graded products with their logarithm."""
     counts = np.concatenate([stack.counts for stack in stacks])
     products = 1.5 * math.log2(counts.max()) + 2 * len(counts)
-    graded_work = products * (_PRODUCT_OVERHEAD + _PRODUCT_WORK * first_points(tolerance))
+    points = least_points(first_points(tolerance), len(counts)) if len(counts) > _FEW_TERMS else first_points(tolerance)
+    graded_work = products * (_PRODUCT_OVERHEAD + _PRODUCT_WORK * points)
     lone = [stack.sketch for stack in stacks if stack.pairs[0].family is None]
     losses = cumulants.widest + sum(float(own.high - own.low) for own in lone)
     return graded_work < layout.size * min(len(counts), _FEW_TERMS) + _CELL_WORK * losses / layout.step
@@ -164,11 +165,11 @@ def _refinement(found: Bracket, tolerance: float) -> float:
     return max(0.2, 0.85 * math.sqrt(tolerance * found.lower / (found.upper - found.lower)))
 
 
-def _is_settled(found: Bracket, tolerance: float, enough: float) -> bool:
+def is_settled(found: Bracket, tolerance: float, enough: float) -> bool:
     return found.within(tolerance) or found.upper <= enough
 
 
-def _refine_by_fft(
+def refine_by_fft(
     found: Bracket, stacks: list[Stack], cumulants: Cumulants, delta: float, tolerance: float, enough: float
 ) -> tuple[Bracket, bool]:
     """The bracket, narrowed on a few layouts, each chosen from what the earlier ones showed; and whether it gave up.
@@ -189,7 +190,7 @@ def _refine_by_fft(
             return found, True
         readout = _by_fft(stacks, layout, delta)
         found = found.meet(widen(readout.bracket))
-        if _is_settled(found, tolerance, enough) or math.isinf(found.upper):
+        if is_settled(found, tolerance, enough) or math.isinf(found.upper):
             break
         if may_give_up and layout.size > _LARGE_GRID:
             return found, True
@@ -222,7 +223,7 @@ def _refine_graded(
             allowed_width /= 2
         is_resolved = width - readout.allowance <= allowed_width
         stalled = is_resolved or math.isinf(width) or (points > coarsest and width > _STALLED * width_before)
-        if _is_settled(found, tolerance, enough) or points == _MOST_GRADED_POINTS or stalled:
+        if is_settled(found, tolerance, enough) or points == _MOST_GRADED_POINTS or stalled:
             return found
         by_the_grid = found._replace(lower=found.lower + readout.allowance)
         points = min(int(points / min(_refinement(by_the_grid, tolerance), 0.5)), _MOST_GRADED_POINTS)
@@ -246,12 +247,12 @@ def _finite_bracket(terms: list[Term], delta: float, tolerance: float, enough: f
         if upper is not None:
             return Bracket(0.0, upper)
         enough = max(enough, rival.lower * (1 + tolerance))  # the worse of the two is then bracketed narrowly enough
-    found, gave_up = _refine_by_fft(Bracket(), stacks, cumulants, delta, tolerance, enough)
-    if _is_settled(found, tolerance, enough):
+    found, gave_up = refine_by_fft(Bracket(), stacks, cumulants, delta, tolerance, enough)
+    if is_settled(found, tolerance, enough):
         return found
     found = _refine_graded(found, terms, tails, delta, tolerance, enough, cumulants.mean)
-    if gave_up and not _is_settled(found, tolerance, enough):
-        found, _ = _refine_by_fft(found, stacks, cumulants, delta, tolerance, enough)
+    if gave_up and not is_settled(found, tolerance, enough):
+        found, _ = refine_by_fft(found, stacks, cumulants, delta, tolerance, enough)
     return found
 
 

@@ -92,6 +92,11 @@ def _bulk(loss: Floats, mass: Floats) -> tuple[float, float]:
     return median, float(mass @ np.abs(loss - median) / below[-1])
 
 
+def least_points(points: int, terms: int) -> float:
+    """The points of a product that holds little of the whole. It only steers."""
+    return _AMPLE_POINTS if terms <= _FEW_TERMS else max(points / math.pow(terms, 0.25), _LEAST_POINTS)
+
+
 def _reach(law: FiniteLaw, centre: float) -> float:
     """How far from the centre its farthest loss lies."""
     return float(max(centre - law.loss[0], law.loss[-1] - centre))
@@ -171,7 +176,7 @@ class GradedComposer:
         counts = [count for _, count in terms]
         variances = [_bulk(sketch.atoms.loss, np.exp(sketch.atoms.log_mass))[1] ** 2 for sketch in sketches]
         whole = float(np.dot(counts, variances))
-        least = _AMPLE_POINTS if len(terms) <= _FEW_TERMS else max(self.points / len(terms) ** 0.25, _LEAST_POINTS)
+        least = least_points(self.points, len(terms))
 
         def composer_for(variance: float, least: float = least) -> GradedComposer:
             """Error goes with variance/points² and work with points², which this balances. It only steers."""

@@ -122,7 +122,12 @@ class _RunningBrackets:
         return max(filter(self._is_open, range(before)), default=-1)
 
     def _narrow(self, stage: int, bracket: Bracket) -> None:
+        """Its upper end also holds for the stages before, as far back as it tells anything new."""
         self._found[stage] = self._found[stage].meet(bracket)
+        for earlier in reversed(range(stage)):
+            if self._found[earlier].upper <= bracket.upper or math.isinf(self._found[earlier].upper):
+                break
+            self._found[earlier] = self._found[earlier].meet(Bracket(0.0, bracket.upper))
 
     def _graded_laws(self, last: int, points: int, *, dominating: bool) -> Iterator[tuple[int, FiniteLaw]]:
         """Each open stage up to the last, with the law so far. Its losses can be told apart in floating point."""
