@@ -13,7 +13,17 @@ from typing import NamedTuple
 
 from flint import arb, ctx
 
-from dpconf.core.events import MOST_READINGS, BestOf, Bounded, Composed, Event, Repeated, inner_events
+from dpconf.core.events import (
+    MOST_READINGS,
+    BestOf,
+    Bounded,
+    Composed,
+    Event,
+    GaussianMixture,
+    Repeated,
+    Sampled,
+    inner_events,
+)
 from dpconf.verify import renyi
 from dpconf.verify.balls import INFINITY, PRECISION, UncoveredError, ball, parts
 from dpconf.verify.composition import RENYI_ONLY, CurveComposer, RenyiCurveMaker, is_symmetric, multiplicity
@@ -28,6 +38,8 @@ from dpconf.verify.stages import with_fewer_stages
 #: A noise schedule keeps one stage for so many points. The two then err about equally, and both by an inverse square.
 _POINTS_A_STAGE = 10
 _FIRST_RENYI_STAGES = 6
+#: With more integrals than this, a selection is first tried without its divergences.
+_FEW_INTEGRALS = 8
 #: Pure parts are set apart if they leave less than this share of ε.
 _SMALL_REST = Fraction(1, 100)
 #: Bits for a ball beyond those of a mass, which slopes between close points use up.
@@ -158,13 +170,16 @@ def _by_curve(task: _Task) -> CheckedProof | None:
     return CheckedProof("exact convolution", f"{bound}, both ways round, from {means}", points)
 
 
-def _has_selection(event: Event) -> bool:
-    return isinstance(event, BestOf) or any(map(_has_selection, inner_events(event)))
+def _integrals(event: Event, is_in_selection: bool = False) -> int:
+    """About how many numerical integrals the divergences of the event's selections take, at each order."""
+    own = is_in_selection and isinstance(event, Sampled | GaussianMixture)
+    is_in_selection = is_in_selection or isinstance(event, BestOf)
+    return own + sum(_integrals(inner, is_in_selection) for inner in inner_events(event))
 
 
 def _by_profile(task: _Task) -> CheckedProof | None:
     """A proof by curves in which the best of many tries is known by one try's curve alone."""
-    if not _has_selection(task.event):
+    if _integrals(task.event) <= _FEW_INTEGRALS:
         return None
     return _by_curve(task._replace(stand_in=renyi.stand_in_without_divergences, is_shortcut=True))
 
