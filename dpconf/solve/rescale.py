@@ -34,8 +34,13 @@ def with_least_threshold(kind: Kind[Any], channel: Channel, noise: Noise, delta:
         threshold = Fraction(1) if limit.all_pass else POSITIVE.largest
     if is_whole:
         threshold = Fraction(math.ceil(threshold))
-        while 1 < threshold < 10**6 and test(threshold - 1).passes:
-            threshold -= 1
+        stride = 1
+        while stride and threshold < 10**6:
+            if stride < threshold and test(threshold - stride).passes:
+                threshold -= stride
+                stride *= 2
+            else:
+                stride //= 2
     return replace(noise, threshold=threshold)
 
 

@@ -17,6 +17,8 @@ from dpconf.verify.curves import CurveBound, at
 
 #: A loss so large that δ there is the chance of an infinite one.
 _ENORMOUS_LOSS = 10**15
+#: A rare loss beyond this hardly differs from an infinite one, and must not take the points from the others.
+_LONGEST_TAIL = 8
 #: A finer grid, as for a pair with no finite loss at all, would use up the spare bits that its slopes need.
 _LEAST_SCALE = 1e-22
 #: The finest level reaches this many times the scale of the loss, on each side of the centre.
@@ -29,6 +31,8 @@ _FEWEST_SKIPPED = 4
 #: A law with less than this share of the mean variance gets fewer points, down to so many.
 _SMALL_SHARE = 1 / 8
 _FEWEST_POINTS = 32
+#: It keeps one point in this many, so that a finer grid helps every law in the end.
+_MOST_THINNING = 32
 #: One with more than the mean may get this many times the points, up to so many.
 _MOST_GAIN = 8
 _MOST_GAINED_POINTS = 8192
@@ -89,7 +93,7 @@ def loss_variance(curve: CurveBound, count: int, rare: arb) -> float:
     infinite = at(curve, arb(_ENORMOUS_LOSS).exp())
     scale = loss_scale(curve)
     reach = _SCALES_COVERED * scale * math.sqrt(count)
-    while reach < _ENORMOUS_LOSS and at(curve, arb(2 * reach).exp()) - infinite > rare:
+    while reach < _LONGEST_TAIL and at(curve, arb(2 * reach).exp()) - infinite > rare:
         reach *= 2
     return (reach / _SCALES_COVERED) ** 2 / count
 
@@ -102,7 +106,7 @@ def points_for(share: float, points: int, is_many: bool) -> int:
     """
     if share < _SMALL_SHARE:
         fewer = 16 * math.ceil(points * (share / _SMALL_SHARE) ** (1 / 3) / 16)
-        return min(max(fewer, _FEWEST_POINTS), points)
+        return min(max(fewer, _FEWEST_POINTS, 16 * (points // _MOST_THINNING // 16)), points)
     gain = min(max(share, 1) ** (1 / 3), _MOST_GAIN) if is_many else 1
     return max(points, min(16 * round(points * gain / 16), _MOST_GAINED_POINTS))
 
