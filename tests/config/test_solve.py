@@ -1,15 +1,20 @@
 import math
 import random
+from dataclasses import replace
+from fractions import Fraction
 
 import pytest
 from helpers import ROOT, audit_of, config, group, headline, plan_of, solved
 from scipy import optimize
 
 from dpconf import solve_sigma
+from dpconf.accounting.search import Found
 from dpconf.audit.run import audit_plan
 from dpconf.config.load import load_plan
 from dpconf.config.source import read_source
+from dpconf.solve import rescale
 from dpconf.solve.allocate import weighted_error
+from dpconf.solve.costs import threshold_delta
 from dpconf.solve.solution import solve
 from dpconf.solve.usual import gains
 from dpconf.support.errors import InputError, UnsolvableError
@@ -358,3 +363,31 @@ def test_a_picked_branching_stays_picked():
     tree = solved("kind: workload, queries: ranges, cells: 4096").source.text
     small = solve(plan_of(tree.replace("4096", "4"))).plan.source.text
     assert solve(plan_of(small.replace("cells: 4,", "cells: 4096,"))).plan.source.text == tree
+
+
+def test_a_sample_as_likely_as_delta_leaves_the_checker_room():
+    rarely = group("sampled", "kind: custom, sensitivity: 1, mechanism: gaussian", keys="sample_rate: 1e-5")
+    plan = solved("kind: count, scale: 1", rarely, epsilon=3, delta=1e-5)
+    assert audit_plan(plan, verify=True).verification.verified
+
+
+def test_the_mechanisms_are_chosen_again_once_tuning_has_moved_the_budget():
+    run = "kind: training, sampling: poisson, dataset_size: 60000, batch_size: 256, epochs: 1"
+    runs = (f"{run}, microbatches: 1, max_rows_per_unit: 2", run.replace("poisson", "fixed-size"))
+    picks = "kind: quantile, column: pay, repeat: 2", "kind: top, column: land, k: 2"
+    solution = solve(plan_of(config("kind: count, group_by: land", *runs, *picks, epsilon=50, delta=1e-9)))
+    assert max(gain.ratio for gain in gains(solution.open_plan, solution.plan)) < 1
+
+
+def test_a_threshold_far_below_its_first_guess_is_found_in_few_trials(monkeypatch):
+    leaf = solved("kind: count, group_by: route", delta=1e-6).leaves[0]
+    channel = leaf.kind.channels[0]
+    noise = replace(leaf.noise[channel.name], amount=Fraction(10**5))
+    delta = Fraction(499_999, 10**6)
+    trials = []
+    monkeypatch.setattr(rescale, "threshold_delta", lambda *given: trials.append(1) or threshold_delta(*given))
+    monkeypatch.setattr(rescale, "least_passing", lambda test, guess: Found(Fraction(10**5), -1))
+    found = rescale.with_least_threshold(leaf.kind, channel, noise, delta)
+    lower = replace(found, threshold=found.threshold - 1)
+    assert threshold_delta(leaf.kind, channel, found) <= delta < threshold_delta(leaf.kind, channel, lower)
+    assert len(trials) < 300
