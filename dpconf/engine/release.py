@@ -125,7 +125,8 @@ def _drawn(
     with opened(data, header, program) as table:
         unit_column = table.reading.unit_column
         if charged:
-            charged.with_unit_column(unit_column)  # it may refuse, which must not wait for the rows
+            # It may refuse, which must not wait for the rows.
+            charged.with_unit_column(unit_column, table.reading.source.names)
         table.fill(program)
     tell("drawing the noise")
     if inspection and (faults := inspection.problems(unit_column, table.reading.doubted_dates)):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -54,9 +54,9 @@ class Charge:
     #: The unit columns that this run may have; empty if any will do.
     unit_columns: list[str]
 
-    def with_unit_column(self, column: str | None) -> "Charge":
+    def with_unit_column(self, column: str | None, header: Collection[str] = ()) -> "Charge":
         """The data file's header has the last word on the column, so it is checked and recorded apart."""
-        if problem := _unit_column_problem(self.unit_columns, column):
+        if problem := _unit_column_problem(self.unit_columns, column, header):
             raise RefusedError(problem)
         records = [replace(r, unit_column=column or "") if isinstance(r, Spending) else r for r in self.records]
         return replace(self, records=records)
@@ -79,8 +79,10 @@ def _unit_columns(plan: Plan, ledger: Ledger, earlier: Sequence[Spending]) -> li
     return [*others, ""] if others and not plan.header.dataset.unit_column else others
 
 
-def _unit_column_problem(known: Sequence[str], column: str | None) -> Problem | None:
-    if not known or name_key(column or "") in map(name_key, known):
+def _unit_column_problem(known: Sequence[str], column: str | None, header: Collection[str] = ()) -> Problem | None:
+    """Letter case is ignored, unless the data has a column of each spelling."""
+    same = [name for name in known if name == column or not (name in header and column in header)]
+    if not known or name_key(column or "") in map(name_key, same):
         return None
     earlier = " or ".join(f"'{name}'" for name in known if name)
     now = f"this one by '{column}'" if column else "this one takes each row for a unit"

@@ -64,6 +64,7 @@ def test_a_blocked_convolution_keeps_the_digits_of_small_masses():
 
 def test_summed_spectra_give_the_bracket_of_the_fft(monkeypatch):
     event = composed(Repeated(Laplace(Fraction(1, 3000 + 200 * n)), 50_000) for n in range(12))
+    monkeypatch.setattr("dpconf.accounting.pld.compose._graded_is_quicker", lambda *arguments: False)
     summed_spectrum, uses = tilted._summed_spectrum, []
     monkeypatch.setattr(tilted, "_summed_spectrum", lambda *given: uses.append(1) or summed_spectrum(*given))
     summed = worst_case_bound(event, DELTA, 0.01)

@@ -120,6 +120,12 @@ def by(column):
     return config(COUNT, dataset="max_rows_per_unit: 1" + f", unit_column: {column}" * bool(column))
 
 
+def test_a_second_column_that_differs_in_letter_case_is_another_unit_column(run, dpconf):
+    Path("d.csv").write_text("id,ID\n1,1\n1,2\n")
+    dpconf("ledger --init c.yaml")
+    assert [run(text=by(column)).code for column in ("id", "ID", "id")] == [0, 1, 0]
+
+
 def test_another_unit_column_is_noticed(run, dpconf):
     dpconf("ledger --init c.yaml")
     assert [run(text=by(column)).code for column in ("id", "visit", "", "ID")] == [0, 1, 1, 0]

@@ -241,14 +241,32 @@ def test_a_cell_that_turns_a_column_into_objects_changes_no_other(cells):
 
 
 def test_a_folder_of_parts_is_one_table(tmp_path):
-    for name, person in {"x=New%20York/a": 1, "x=7/b.parquet": 2.0, "_temporary/c.parquet": 3}.items():
+    for name, person in {"x=New%20York/a": 1, "x=7/b.parquet": np.int32(2), "_temporary/c.parquet": 3}.items():
         (tmp_path / name).parent.mkdir()
         pq.write_table(pa.table({"person": [person]}), tmp_path / name)
     (tmp_path / "_SUCCESS").touch()
     assert sorted(selected(tmp_path, [KEY])) == [("1", "New York"), ("2", "7")]
-    pq.write_table(pa.table({"person": [b"1"]}), tmp_path / "x=7" / "d.parquet")
-    with pytest.raises(InputError, match="differ in the type of 'person'"):
-        selected(tmp_path, [KEY])
+    for other_id in (b"1", 1.0, Decimal("1.00")):
+        pq.write_table(pa.table({"person": [other_id]}), tmp_path / "x=7" / "d.parquet")
+        with pytest.raises(InputError, match="differ in the type of 'person'"):
+            selected(tmp_path, [KEY])
+
+
+LONG_IDS = [10**18, 10**18 + 1]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([*LONG_IDS, None], dtype=object, name="person"),
+        pd.Index([*LONG_IDS, "caf\udce9"], dtype=object, name="person"),
+        pd.MultiIndex([["a"], LONG_IDS], [[0, 0, 0], [0, 1, -1]], names=["site", "person"]),
+    ],
+    ids=["a blank", "a bad byte", "a level"],
+)
+def test_one_odd_id_in_an_index_changes_no_other(index):
+    found = selected(pd.DataFrame({"x": [1, 2, 3]}, index=index), [X])
+    assert found[:2] == [(str(LONG_IDS[0]), 1), (str(LONG_IDS[1]), 2)]
 
 
 @pytest.mark.parametrize(

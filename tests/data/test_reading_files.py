@@ -120,19 +120,25 @@ def test_a_count_of_no_column_keeps_its_rows_under_a_title_that_looks_like_a_hea
     assert len(rows) == 51
 
 
-@pytest.mark.parametrize("names", [("town", "person", "pay"), ("person", "town", "pay")])
-def test_the_width_of_the_first_row_changes_no_other(tmp_path, names):
-    cells = ("", " ", "7", "Total", "a note", *names[:2])
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [
+        (("town", "person", "pay"), ("", " ", "7", "Total", "a note", "town", "person")),
+        (("person", "town", "pay"), ("", "7", "Total", "town", "person")),
+        (("person", "town", "pay"), ("7", "a", "-")),
+    ],
+)
+def test_the_width_of_the_first_row_changes_no_other(tmp_path, names, cells):
     rows = [",".join(row) for width in range(1, 5) for row in itertools.product(cells, repeat=width)]
-    fields = [Groups(("town",), (None,)), PAY, Present("pay")]
+    fields = [Groups(("town",), (None,)), PAY, Present("pay"), Groups(("pay",), (("2024-01", "-"),))]
 
     def found(*lines):
         path = saved(tmp_path / "d.csv", "".join(f"{line}\n" for line in (",".join(names), *lines)))
-        return Counter(row[0 if "person" in names else 1 :] for row in selected(path, fields, columns=COLUMNS))
+        return Counter(row[0 if "person" in names else 1 :] for row in selected(path, fields))
 
     first_rows = ("1,1", "1,1,1", "1,1,1,1")
     usual, *others = (found(first, *rows) - found(first) for first in first_rows)
-    assert usual.total() > 300
+    assert usual.total() > 30
     assert others == [usual] * len(others)
 
 

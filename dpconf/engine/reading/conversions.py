@@ -149,7 +149,7 @@ def _numerals(column: Any) -> Any:
         distinct = column.cast(pa.float32()).dictionary_encode()
         shortest = [float(str(np.float16(value))) for value in distinct.dictionary.to_pylist()]
         column = pa.array(shortest, pa.float64()).take(distinct.indices)
-    # A whole number is written as an integer column would have it, so that an id is the same in every part.
+    # A whole number is written as an integer column would have it, so that a label is the same in every part.
     is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), pa.scalar(2.0**63)))
     whole = _only(column, is_whole).cast(pa.int64(), safe=False).cast(pa.string())
     return pc.coalesce(whole, _only(column, pc.invert(pc.is_nan(column))).cast(pa.string()))

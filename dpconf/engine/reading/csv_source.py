@@ -55,6 +55,11 @@ def _all_equal(columns: Iterable[Any], cells: Iterable[str]) -> Any:
     return reduce(pc.and_, (pc.equal(column, pa.scalar(cell)) for column, cell in zip(trimmed, cells, strict=False)))
 
 
+def _blanks(rows: int) -> Any:
+    """The cells that short rows leave out. They must be what `_padded` gives, since other rows decide which is used."""
+    return pa.repeat(pa.scalar(""), rows)
+
+
 def _starts_blank(cells: Any) -> Any:
     return pc.less(cells, pa.scalar("!"))
 
@@ -129,9 +134,8 @@ class CsvSource:
         return rows
 
     def _only_rows(self, table: pa.Table) -> pa.Table:
-        """A short row is padded as `_ragged` pads it, so that it fares the same whichever width its piece has."""
         for place in range(table.num_columns, self._width):
-            table = table.append_column(_name(place), pa.repeat(pa.scalar(""), len(table)))
+            table = table.append_column(_name(place), _blanks(len(table)))
         for cells in self._not_rows:
             is_same = _all_equal(table.columns, cells)
             if cells[0]:
@@ -190,4 +194,6 @@ class CsvSource:
         for piece in _pieces(self._records):
             for table in self._tables(piece, places):
                 for rows in table.to_batches():
-                    yield batch_of(layout, dict(zip(rows.schema.names, rows.columns, strict=True)), len(rows))
+                    columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+                    left_out = {_name(place): _blanks(len(rows)) for place in places if _name(place) not in columns}
+                    yield batch_of(layout, columns | left_out, len(rows))

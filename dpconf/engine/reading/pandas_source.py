@@ -6,6 +6,7 @@ would be, and that cell changes no other.
 
 import math
 import re
+import sys
 from collections.abc import Iterator
 from datetime import datetime, time
 from decimal import Decimal
@@ -81,19 +82,38 @@ def _from_pandas(series: Any, use: Use) -> Any:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def _from_index(index: Any, level: int, use: Use) -> Any:
+    """One level, in its own type. `reset_index` would infer a type from all the rows, and could round every id."""
+    pandas = sys.modules["pandas"]
+    if not isinstance(index, pandas.MultiIndex):
+        return _from_pandas(pandas.Series(index.array, dtype=index.dtype), use)
+    codes = index.codes[level]
+    is_present = codes >= 0
+    present = _from_index(index.levels[level].take(codes[is_present]), 0, use)
+    return present.take(pa.array(np.cumsum(is_present) - 1, mask=~is_present))
+
+
 class PandasSource(TypedSource):
+    """The named levels of its index come before its columns."""
+
     def __init__(self, frame: Any) -> None:
-        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-        self._frame = frame.reset_index(levels) if levels else frame
-        empty = self._frame.iloc[:0]
-        fields = [pa.field(str(name), _from_pandas(series, "label").type) for name, series in empty.items()]
+        self._frame = frame
+        levels = enumerate(frame.index.names)
+        self._levels = [level for level, name in levels if name is not None and name not in frame.columns]
+        names = [*(frame.index.names[level] for level in self._levels), *frame.columns]
+        empty = frame.iloc[:0]
+        fields = [pa.field(str(name), self._column(empty, place, "label").type) for place, name in enumerate(names)]
         super().__init__("the frame", [pa.schema(fields)])
+
+    def _column(self, rows: Any, place: int, use: Use) -> Any:
+        if place < len(self._levels):
+            return _from_index(rows.index, self._levels[place], use)
+        return _from_pandas(rows.iloc[:, place - len(self._levels)], use)
 
     def batches(self, layout: CellColumns) -> Iterator[pa.RecordBatch]:
         for start in range(0, len(self._frame), BATCH_ROWS):
             rows = self._frame.iloc[start : start + BATCH_ROWS]
             columns = {}
             for need, field in layout.items():
-                column = _from_pandas(rows.iloc[:, need.place], need.use)
-                columns[field.name] = converted(column, need.use).cast(field.type)
+                columns[field.name] = converted(self._column(rows, need.place, need.use), need.use).cast(field.type)
             yield batch_of(layout, columns, len(rows))

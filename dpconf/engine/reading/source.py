@@ -47,6 +47,5 @@ def schema_of(layout: CellColumns) -> pa.Schema:
 
 def batch_of(layout: CellColumns, columns: Mapping[str, Any], rows: int) -> pa.RecordBatch:
     schema = schema_of(layout)
-    absent = pa.nulls(rows)
-    arrays = [columns[field.name] if field.name in columns else absent.cast(field.type) for field in schema]
+    arrays = [columns[field.name] if layout else pa.nulls(rows).cast(field.type) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -22,6 +22,13 @@ _USES = {"id": "ids", "label": "labels", "instant": "dates", "number": "numbers"
 _NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
+def _spell_ids_alike(kinds: Sequence[Any]) -> bool:
+    """For types of one family. A float loses digits, and decimals and times have units, so one id could become two."""
+    if len(kinds) == 1 or all(map(pa.types.is_integer, kinds)):
+        return True
+    return family(kinds[0]) in ("nothing", "text", "bytes")
+
+
 class TypedSource:
     delimiter: str | None = None
 
@@ -41,8 +48,7 @@ class TypedSource:
             raise self._refuse(f"not all its parts have one column '{name}'", "Write them with the same columns.")
         kinds = list(dict.fromkeys(schema.field(name).type for schema in self._schemas))
         kinds = [kind for kind in kinds if family(kind) != "nothing"] or kinds
-        is_id_in_ticks = need.use == "id" and pa.types.is_temporal(kinds[0])
-        if len({*map(family, kinds)}) > 1 or (is_id_in_ticks and len(kinds) > 1):
+        if len({*map(family, kinds)}) > 1 or (need.use == "id" and not _spell_ids_alike(kinds)):
             raise self._refuse(f"its parts differ in the type of '{name}'", "Write them with the same types.")
         converted = [converted_type(kind, need.use) for kind in kinds]
         if converted[0] is None or None in converted:
