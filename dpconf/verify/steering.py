@@ -39,6 +39,7 @@ _MOST_GAINED_POINTS = 8192
 
 #: Searches that are run many times use these tilts alone, so that they share their divergences. Ten make a doubling.
 _TILTS = [arb(2 ** (step / 10)) for step in range(-133, 267)]
+_NEAR_MISS = 1.05
 _GOLDEN = (math.sqrt(5) - 1) / 2
 #: Points at which a curve is read, each time that ε doubles.
 _POINTS_A_DOUBLING = 64
@@ -215,17 +216,28 @@ def best_tilt(bound: Callable[[arb], arb]) -> arb:
 
 
 def searched_tilt(bound: Callable[[arb], arb], enough: arb | None = None) -> arb:
-    """Like `best_tilt`, by a scan and a golden-section search. It stops early at a bound of `enough`."""
+    """Like `best_tilt`, by a scan and a golden-section search. It stops early at a bound of `enough`.
+
+    The least of several bounds has several dips, so a near miss is followed by a finer scan.
+    """
 
     @cache
     def value(log_tilt: float) -> arb:
         return above(bound(arb(math.exp(log_tilt))))
 
-    scanned = min(range(-12, 36, 2), key=value)
-    low = scanned - 2.0
-    high = scanned + 2.0
-    left = high - 4 * _GOLDEN
-    right = low + 4 * _GOLDEN
+    found = _golden_section(value, min(range(-12, 36, 2), key=value), 2.0, enough)
+    if enough is not None and enough < value(found) < enough * _NEAR_MISS:
+        scanned = min((step / 4 for step in range(-16, 48)), key=value)
+        found = min(found, _golden_section(value, scanned, 0.25, enough), key=value)
+    return arb(math.exp(found))
+
+
+def _golden_section(value: Callable[[float], arb], scanned: float, reach: float, enough: arb | None) -> float:
+    """The best place that it finds within this reach of the scanned one."""
+    low = scanned - reach
+    high = scanned + reach
+    left = high - 2 * reach * _GOLDEN
+    right = low + 2 * reach * _GOLDEN
     while high - low > 1e-5:
         if enough is not None and min(value(left), value(scanned)) <= enough:
             break
@@ -237,4 +249,4 @@ def searched_tilt(bound: Callable[[arb], arb], enough: arb | None = None) -> arb
             low = left
             left = right
             right = low + _GOLDEN * (high - low)
-    return arb(math.exp(min((scanned, left, right), key=value)))
+    return min((scanned, left, right), key=value)

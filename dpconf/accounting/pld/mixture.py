@@ -17,6 +17,8 @@ MOST_COMPONENTS = 10_000
 _MOST_VALUES = 1 << 20
 #: The log of a mass that is next to underflow, and far below every δ that is composed.
 _LOG_VANISHING = -700
+#: The log of a share that rounding hides, even if every component adds as much.
+_LOG_UNSEEN = -50
 #: This many deviations out, a normal tail has underflowed.
 _FARTHEST_NOISE = 40
 #: The table that Newton's method starts from has at most this many outputs.
@@ -53,6 +55,17 @@ def log_count_law(event: GaussianMixture) -> tuple[Floats, Floats]:
     ratios = (size - counts[:-1]) / counts[1:] * odds  # of each count's chance to the last one's
     log_weights = np.concatenate(([0.0], np.cumsum(np.log(ratios))))
     return counts, log_weights - np.logaddexp.reduce(log_weights)
+
+
+def _first_that_shows(means: Floats, log_weights: Floats) -> int:
+    """The components before this one are lost in rounding beside the likeliest, at every output that has any mass.
+
+    A lower mean gains most at the lowest output.
+    """
+    mode = int(log_weights.argmax())
+    lowest = -means[-1] - _FARTHEST_NOISE
+    log_densities = log_weights - (lowest - means) ** 2 / 2
+    return int(np.argmax(log_densities > log_densities[mode] + _LOG_UNSEEN))
 
 
 def _in_blocks(function: Callable[[Floats], Floats], points: Floats, width: int) -> Floats:
@@ -122,7 +135,8 @@ class MixturePair(Pair):
         at_least = np.append(np.cumsum(np.exp(log_weights)[::-1])[::-1], 0.0)
         kept = max(int(np.count_nonzero(at_least > tail)), min(2, len(counts)))
         means = counts[:kept] * math.sqrt(event.mu_squared)
-        return cls(means, log_weights[:kept], float(at_least[kept]), event.replaced)
+        first = _first_that_shows(means, log_weights[:kept])
+        return cls(means[first:], log_weights[first:kept], float(at_least[kept]), event.replaced)
 
     @property
     def p_only(self) -> float:
