@@ -5,17 +5,16 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from flint import arb, ctx
 
 from dpconf.accounting import gaussian
-from dpconf.accounting.accountant import epsilon_bound, estimated_bound, renyi_bound, worst_case_bound
+from dpconf.accounting.accountant import epsilon_bound, estimated_bound, worst_case_bound
 from dpconf.accounting.bound import Bound, Method
 from dpconf.accounting.pld import mixture, one_pass, running
 from dpconf.accounting.pld.pairs import GaussianPair
 from dpconf.audit.verdict import Verdict, judge
 from dpconf.core import events
 from dpconf.core.events import Composed, Gaussian, Laplace, Repeated, Sampled
-from dpconf.verify import checker, renyi
+from dpconf.verify import checker
 from dpconf.verify.checker import verify
 
 F = Fraction
@@ -75,15 +74,6 @@ def test_a_rare_and_enormous_loss_leaves_the_checker_its_points():
     far = Sampled(F(1, 10**6), Composed((events.DiscreteLaplace(F(1, 3), 1800), events.DiscreteLaplace(F(1, 100), 36))))
     event = Sampled(F(1, 10), Composed((events.WorstOf((far, events.BoundedRange(F(1, 7)))), Laplace(F(1, 10)))))
     assert verify(event, F(worst_case_bound(event, DELTA).upper * 1.002), DELTA, most_points=2048)
-
-
-def test_the_checker_finds_the_lower_of_two_dips_in_a_renyi_bound():
-    picks = Repeated(events.Approximate(F("1.3085")), 6)
-    event = Composed((picks, Repeated(events.BoundedRange(F("0.0506")), 3)))
-    delta = F(1, 10**5)
-    with ctx.workprec(192):
-        enough = arb(renyi_bound(event, delta).upper * 1.0001)
-        assert renyi.epsilon(event, delta, enough) <= enough
 
 
 @pytest.mark.parametrize(("mu_squared", "drops_some"), [(F(1, 10**6), True), (F(1), False)])

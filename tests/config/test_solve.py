@@ -4,7 +4,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
-from helpers import ROOT, audit_of, config, group, headline, plan_of, solved
+from helpers import COLUMNS, ROOT, audit_of, config, group, headline, plan_of, solved
 from scipy import optimize
 
 from dpconf import solve_sigma
@@ -391,3 +391,16 @@ def test_a_threshold_far_below_its_first_guess_is_found_in_few_trials(monkeypatc
     lower = replace(found, threshold=found.threshold - 1)
     assert threshold_delta(leaf.kind, channel, found) <= delta < threshold_delta(leaf.kind, channel, lower)
     assert len(trials) < 300
+
+
+def test_a_renyi_bound_with_two_dips_verifies():
+    columns = "{age: {lower: 0, upper: 100, granularity: 1}, day: {every: day, first: 2027-01-01, last: 2027-01-31}}"
+    quartiles = "kind: quantile, repeat: 2, group_by: day, column: age, quantile: [0.25, 0.5, 0.75]"
+    text = config(
+        f"{quartiles}, mechanism: permute-and-flip, scale: 27.5113",
+        "kind: top, column: day, k: 3, scale: 19.764",
+        epsilon=8,
+        delta=1e-5,
+    )
+    plan = plan_of(text.replace(COLUMNS, columns).replace("max_rows_per_unit: 1", "max_rows_per_unit: 36"))
+    assert audit_plan(plan, verify=True).verification.verified
