@@ -69,6 +69,6 @@ def _bracket(event: Event, delta: float, tolerance: float, enough: float) -> Eve
         below = compose.bracket(*weaker, delta, tolerance / 2)
         found = found.meet(Bracket(below.lower, above.upper))
         are_tables_fine = Bracket(below.upper, above.upper).within(tolerance / 4)
-        if found.within(tolerance) or found.upper <= enough or are_tables_fine:
+        if compose.is_settled(found, tolerance, enough) or are_tables_fine:
             break
     return EventBracket(found, removing)

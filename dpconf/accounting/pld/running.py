@@ -19,6 +19,7 @@ from dpconf.accounting.pld.compose import (
     cumulants_of,
     finite_delta,
     first_points,
+    is_settled,
     one_direction,
     suits_graded_grids,
     widen,
@@ -95,9 +96,10 @@ class _RunningBrackets:
         last = self._last_open(before=len(self._stages))
         for fineness in _FINENESSES:
             terms = _merge(self._stages[: last + 1])
-            if terms and suits_graded_grids(terms, self._tails, self._delta, self._tolerance):
-                self._by_graded_grids(last, fineness * first_points(self._tolerance))
-                last = self._last_open(before=last + 1)
+            if not (terms and suits_graded_grids(terms, self._tails, self._delta, self._tolerance)):
+                break
+            self._by_graded_grids(last, fineness * first_points(self._tolerance))
+            last = self._last_open(before=last + 1)
         for _ in range(_MOST_ROUNDS):
             if last < 0:
                 break
@@ -114,9 +116,7 @@ class _RunningBrackets:
         return self._found
 
     def _is_open(self, stage: int) -> bool:
-        found = self._found[stage]
-        is_settled = found.within(self._tolerance) or found.upper <= self._enough[stage]
-        return not (is_settled or stage in self._resolved)
+        return not (is_settled(self._found[stage], self._tolerance, self._enough[stage]) or stage in self._resolved)
 
     def _last_open(self, before: int) -> int:
         return max(filter(self._is_open, range(before)), default=-1)
